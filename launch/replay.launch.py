@@ -1,0 +1,13 @@
+"""Replay a recording: ros2 launch vpr_complement replay.launch.py map:=MAP source:=BAG run:=RUN."""
+
+from launch import LaunchDescription
+
+from vpr_complement.ros import launching
+
+PARAMETERS = ['map', 'source', 'run', 'radius', 'rate', 'techniques', 'selection', 'autostart']
+READING = ['image_topic', 'truth_topic', 'base_frame', 'truth']
+
+
+def generate_launch_description() -> LaunchDescription:
+    """Start the graph and the player. The nodes always take their time from the player's clock."""
+    return launching.replay(PARAMETERS + READING, launching.config_file('replay.yaml'))

@@ -1,0 +1,26 @@
+"""On a robot: ros2 launch vpr_complement robot.launch.py map:=MAP image:=TOPIC."""
+
+from launch import LaunchDescription
+
+from vpr_complement.ros import launching
+
+PARAMETERS = [
+    'map',
+    'selection',
+    'techniques',
+    'run',
+    'radius',
+    'sleep',
+    'use_sim_time',
+    'autostart',
+]
+TOPICS = {
+    'image': 'camera topic, raw or compressed',
+    'ground_truth': 'topic of true poses, if there is one',
+    'odom': 'odometry topic, if there is one',
+}
+
+
+def generate_launch_description() -> LaunchDescription:
+    """Start the graph."""
+    return launching.robot(PARAMETERS, TOPICS, launching.config_file('robot.yaml'))

@@ -1,0 +1,1 @@
+"""The vpr command, one module a subcommand."""

@@ -1,0 +1,28 @@
+"""vpr bag"""
+
+import argparse
+from pathlib import Path
+
+from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
+from vpr_complement.core.files import vacate
+from vpr_complement.core.settings import make_settings
+from vpr_complement.sources.bag_writer import IMAGE_TOPIC, TRUTH_TOPIC, write_bag
+from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.source import SourceOptions
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command line."""
+    parser.add_argument('source', metavar='SOURCE', type=Path, help='a folder of images, or a bag')
+    add_output(parser, 'bag')
+    add_settings(parser, 'source', SourceOptions)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Write the bag."""
+    source = open_source(arguments.source, make_settings(SourceOptions, vars(arguments)))
+    keep_apart(arguments.out, arguments.source, arguments.truth)
+    vacate(arguments.out, 'metadata.yaml', overwrite=arguments.overwrite)
+    write_bag(source, progress(source.frames(), 'Writing frames', len(source)), arguments.out)
+    truth = f'truth on {TRUTH_TOPIC}' if source.truth.known() else 'no truth'
+    print(f'Bag: {arguments.out}, {len(source)} frames on {IMAGE_TOPIC}, {truth}')

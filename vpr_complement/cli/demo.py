@@ -1,0 +1,65 @@
+"""vpr demo"""
+
+import argparse
+import itertools
+import shlex
+from pathlib import Path
+from types import ModuleType
+
+from vpr_complement.cli import evaluate, replay
+from vpr_complement.cli import map as map_command
+from vpr_complement.cli.shared import add_output
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import vacate
+from vpr_complement.ros.supervisor import has_ros
+from vpr_complement.sources.demo import CONDITIONS, METRES, render_demo
+from vpr_complement.techniques.export import exported
+from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
+
+_MARKER = 'SYNTHETIC.txt'
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command line."""
+    add_output(parser, 'demo', default='a new folder in ./vpr_demo')
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Do what a user would, on a rendered route, showing each command."""
+    out: Path = arguments.out or _unused(Path('vpr_demo'))
+    vacate(out, _MARKER, overwrite=arguments.overwrite)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / _MARKER).write_text('vpr demo rendered these images. They show no real place.\n')
+    weather = ', '.join(condition.__name__ for condition in CONDITIONS)
+    print(f'Rendering a synthetic street of {METRES} m: clear to map, then {weather}', flush=True)
+    render_demo(out / 'reference', out / 'query')
+    _vpr(map_command, out / 'reference', '--out', out / 'map', '--techniques', ','.join(_pool()))
+    if not has_ros():
+        print('ROS 2 is not installed (see the [ros] extra), so the graph runs in one process.')
+    _vpr(replay if has_ros() else evaluate, out / 'map', out / 'query', '--out', out / 'run')
+
+
+def _unused(folder: Path) -> Path:
+    """Give the first numbered folder in this one that does not exist."""
+    return next(path for n in itertools.count(1) if not (path := folder / str(n)).exists())
+
+
+def _pool() -> list[str]:
+    print('Preparing the networks; the first time, this downloads 190 MB', flush=True)
+    try:
+        for name in DEFAULT_POOL:
+            for network in TECHNIQUES[name].networks:
+                exported(network)
+    except VprError as error:
+        plain = [name for name, kind in TECHNIQUES.items() if not kind.networks]
+        print(f'Running only the techniques that need no download ({", ".join(plain)}): {error}')
+        return plain
+    return list(DEFAULT_POOL)
+
+
+def _vpr(command: ModuleType, *words: object) -> None:
+    line = list(map(str, words))
+    print('\n$ vpr', command.__name__.rpartition('.')[2], shlex.join(line), flush=True)
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    command.run(parser.parse_args(line))

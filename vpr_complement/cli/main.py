@@ -1,0 +1,51 @@
+"""The entry point. Only the subcommand that is asked for is imported, so the rest cost nothing."""
+
+import argparse
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from vpr_complement import __version__
+from vpr_complement.core.errors import VprError
+
+COMMANDS = {
+    'demo': 'map, replay and report on a built-in synthetic route',
+    'map': 'build a map from a recording, or add techniques to one',
+    'evaluate': 'score a recording against a map, without ROS',
+    'replay': 'score a recording through the live ROS graph',
+    'bag': 'write any source as a ROS 2 bag',
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise VprError(f'{message} (see {self.prog} --help)')
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a subcommand. An error that the user can mend is one line, and exit status 2."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = _Parser(prog='vpr', description='Find, fuse and run the best pair of VPR techniques.')
+    parser.add_argument('--version', action='version', version=__version__)
+    commands = parser.add_subparsers(metavar='COMMAND', required=True)
+    # A supervisor's request to stop leaves things as tidy as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        for name, summary in COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            if argv and argv[0] == name:
+                file = 'import_' if name == 'import' else name
+                module = importlib.import_module(f'vpr_complement.cli.{file}')
+                module.add_arguments(command)
+                command.set_defaults(command=module.run)
+        arguments = parser.parse_args(argv)
+        arguments.command(arguments)
+    except (VprError, OSError) as error:
+        print(f'vpr: {error}', file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print('vpr: interrupted', file=sys.stderr)
+        return 130
+    return 0

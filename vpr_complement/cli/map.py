@@ -1,0 +1,54 @@
+"""vpr map"""
+
+import argparse
+from pathlib import Path
+
+from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
+from vpr_complement.core.files import vacate
+from vpr_complement.core.settings import make_settings, names
+from vpr_complement.maps.builder import build_map, check_inputs
+from vpr_complement.maps.map import MANIFEST, PLAN
+from vpr_complement.maps.sampling import Sampling
+from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.source import SourceOptions
+from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command line."""
+    parser.add_argument(
+        'source', metavar='SOURCE', type=Path, help='a folder of images with poses.csv, or a bag'
+    )
+    add_output(parser, 'map')
+    parser.add_argument(
+        '--techniques',
+        help=f'comma-separated, of {", ".join(TECHNIQUES)} (default: {",".join(DEFAULT_POOL)})',
+    )
+    parser.add_argument(
+        '--exact', action='store_true', help="the papers' protocol: every frame, in fp32"
+    )
+    parser.add_argument(
+        '--no-poses',
+        action='store_true',
+        help='take every image of a set whose truth is a .npy file',
+    )
+    add_settings(parser, 'places', Sampling)
+    add_settings(parser, 'source', SourceOptions)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Build, resume or extend the map."""
+    given, out = vars(arguments), arguments.out
+    techniques = names(arguments.techniques or '') or DEFAULT_POOL
+    sampling = make_settings(Sampling, given) if arguments.spacing or arguments.turn else None
+    source = open_source(arguments.source, make_settings(SourceOptions, given))
+    located = not arguments.no_poses
+    if arguments.overwrite:
+        check_inputs(source, techniques, located=located)
+        keep_apart(out, arguments.source, arguments.truth)
+        vacate(out, MANIFEST, PLAN, overwrite=True)
+    built = build_map(
+        source, out, techniques, sampling, exact=arguments.exact, located=located, progress=progress
+    )
+    size = f'{len(built.places)} places from {len(source)} frames'
+    print(f'Map: {out}, {size}, with {", ".join(built.records)}')

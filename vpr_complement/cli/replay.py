@@ -1,0 +1,56 @@
+"""vpr replay"""
+
+import argparse
+
+from vpr_complement.cli.scoring import add_scoring_arguments, show_run
+from vpr_complement.cli.shared import add_settings, keep_apart
+from vpr_complement.evaluation.evaluator import vacate_run
+from vpr_complement.ros.graph import replay_graph
+from vpr_complement.ros.isolation import private_domain
+from vpr_complement.ros.parameters import GraphParameters, PlayerParameters
+from vpr_complement.ros.supervisor import require_ros, running
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command line."""
+    add_scoring_arguments(parser)
+    add_settings(parser, 'pace', PlayerParameters, 'rate')
+    add_settings(parser, 'with --rate', GraphParameters, 'deadline')
+    parser.add_argument(
+        '--delay',
+        type=delay,
+        action='append',
+        default=[],
+        metavar='NAME=SECONDS',
+        help="slow a technique's node down, to try out a slower computer",
+    )
+    parser.add_argument(
+        '--domain',
+        type=int,
+        choices=range(233),
+        metavar='ID',
+        help='ROS domain; by default a free one',
+    )
+
+
+def delay(text: str) -> tuple[str, float]:
+    """Read NAME=SECONDS."""
+    name, seconds = text.split('=')
+    if not 0 <= float(seconds) <= 3600:
+        raise ValueError
+    return name, float(seconds)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Play the recording through the nodes, in a private domain on loopback."""
+    require_ros()
+    given = vars(arguments) | {'run': str(arguments.out), 'frozen': True, 'delay': None}
+    nodes = replay_graph(given, dict(arguments.delay))
+    keep_apart(arguments.out, arguments.map, arguments.source, arguments.truth, arguments.selection)
+    vacate_run(arguments.out, overwrite=arguments.overwrite)
+    with private_domain(arguments.domain) as environment:
+        domain = environment['ROS_DOMAIN_ID']
+        print(f'Replaying on loopback: {len(nodes)} nodes, ROS_DOMAIN_ID={domain}', flush=True)
+        with running(nodes, environment) as supervisor:
+            supervisor.wait_for('player')
+    show_run(arguments.out)

@@ -1,0 +1,49 @@
+"""What `vpr evaluate`, `vpr replay` and `vpr import` have in common."""
+
+import argparse
+from pathlib import Path
+
+from rich.console import Console
+
+from vpr_complement.cli.shared import add_output, add_settings
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import read_json
+from vpr_complement.evaluation.evaluator import SUMMARY
+from vpr_complement.evaluation.judge import ScoringSettings
+from vpr_complement.fusion.selector import SelectorSettings
+from vpr_complement.report.console import leaderboard
+from vpr_complement.sources.source import SourceOptions
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments for scoring a recording against a map."""
+    parser.add_argument('map', metavar='MAP', help='a map from vpr map')
+    parser.add_argument(
+        'source', metavar='SOURCE', help='a folder of images with poses.csv, or a bag'
+    )
+    add_output(parser, 'run')
+    parser.add_argument('--techniques', help="comma-separated; by default all of the map's")
+    parser.add_argument(
+        '--selection', metavar='FILE', help='confirm the frozen choice of a selection.yaml'
+    )
+    add_settings(parser, 'source', SourceOptions)
+    add_settings(parser, 'scoring', ScoringSettings)
+    add_settings(parser, 'selection', SelectorSettings)
+
+
+def show_run(run: Path) -> None:
+    """Print a run's figures, and refuse to pass off one in which nothing could be scored."""
+    summary = read_json(run / SUMMARY)
+    if not summary['queries']:
+        cause = (
+            'readable' if summary['unanswered'] == summary['frames'] else 'stamped near a true pose'
+        )
+        raise VprError(f'no frame of {summary["source"]} is {cause}, so {run} holds no figures')
+    if summary['no_place_in_range'] == summary['queries']:
+        raise VprError(
+            f'no frame of {summary["source"]} is in range of any place, so the figures in {run} '
+            "mean nothing: raise --radius, or give truth in the map's frame"
+        )
+    console = Console(highlight=False)
+    console.print(leaderboard(summary))
+    print(f'Run: {run}')

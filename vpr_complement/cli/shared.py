@@ -1,0 +1,48 @@
+"""Flags and progress bars that several subcommands have."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from vpr_complement.core.errors import VprError
+
+
+def add_settings(parser: argparse.ArgumentParser, title: str, kind: type, *only: str) -> None:
+    """Add a flag for each field of a settings class, or for those named."""
+    group = parser.add_argument_group(title)
+    for field in dataclasses.fields(kind):
+        if only and field.name not in only:
+            continue
+        flag, text = '--' + field.name.replace('_', '-'), field.metadata['description']
+        if isinstance(field.default, bool):
+            group.add_argument(flag, action='store_true', default=None, help=text)
+        else:
+            shown = field.default and field.default != -1
+            group.add_argument(flag, help=f'{text} (default: {field.default})' if shown else text)
+
+
+def add_output(parser: argparse.ArgumentParser, what: str, default: str = '') -> None:
+    """Add --out and --overwrite."""
+    text = f'directory for the {what}' + (f' (default: {default})' if default else '')
+    parser.add_argument('--out', type=Path, required=not default, help=text)
+    parser.add_argument('--overwrite', action='store_true', help=f'replace the {what} if it exists')
+
+
+def keep_apart(out: Path, *inputs: Path | str | None) -> None:
+    """Refuse an output that holds one of the inputs, which replacing it would destroy."""
+    for path in filter(None, inputs):
+        if Path(path).resolve().is_relative_to(out.resolve()):
+            raise VprError(f'--out {out} holds the input {path}; choose another')
+
+
+def progress(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
+    """Show a progress bar on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    return track(
+        items, description, total, console=console, transient=True, disable=not console.is_terminal
+    )

@@ -1,0 +1,86 @@
+"""Writing output without losing anything: whole files or none, and one writer at a time."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vpr_complement.core.errors import VprError
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the real one's place only if the block succeeds."""
+    scratch = path.with_name(f'.{os.getpid()}.{path.name}')
+    try:
+        yield scratch
+        with scratch.open('rb') as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON, whole or not at all."""
+    with atomically(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + '\n', encoding='utf-8')
+
+
+def read_json(path: Path) -> Any:
+    """Read a JSON file that this package wrote."""
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise VprError(f'{path} is damaged: {error}') from error
+
+
+def read_text(path: Path) -> str:
+    """Read a user's text file."""
+    try:
+        return path.read_text(encoding='utf-8-sig')
+    except UnicodeDecodeError as error:
+        raise VprError(f'{path} is not UTF-8 text; save it as UTF-8') from error
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Create a directory if need be and be its only writer. The lock dies with the process."""
+    directory.mkdir(parents=True, exist_ok=True)
+    handle = os.open(directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise VprError(f'{directory} is being written by another process') from None
+        yield
+    finally:
+        os.close(handle)
+
+
+def is_vacant(path: Path) -> bool:
+    """Say whether writing a directory here would destroy nothing."""
+    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+
+
+def vacate(path: Path, *markers: str, overwrite: bool) -> None:
+    """Make room for an output directory.
+
+    Even when asked to, delete only what a marker file shows to be an output of the same kind.
+    """
+    if is_vacant(path):
+        return
+    if not any((path / marker).exists() for marker in markers):
+        raise VprError(f'{path} exists and holds something else; choose another --out')
+    if not overwrite:
+        raise VprError(f'{path} exists; choose another --out, or replace it with --overwrite')
+    with locked(path):
+        for entry in path.iterdir():
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()

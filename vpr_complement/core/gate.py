@@ -1,0 +1,78 @@
+"""Choosing the frames that every awake technique answers."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+from vpr_complement.core.joiner import Joiner
+from vpr_complement.core.records import Selection, Ticket
+from vpr_complement.core.trajectory import Stamp
+
+Payload = TypeVar('Payload')
+
+SELECTOR = '_selector'
+"""The selector's name among the senders of a frame. No technique can have it."""
+
+_REMEMBERED = 256
+
+
+class Gate(Generic[Payload]):
+    """Lets the newest frame through once the one before is answered, and drops the rest.
+
+    The selector's answer is waited for too, since it says who sleeps through the next frame.
+    Whoever misses the deadline is not waited for until it answers in time again.
+    """
+
+    def __init__(self, techniques: Iterable[str], deadline: float = math.inf) -> None:
+        self.alive = {*techniques, SELECTOR}
+        self.silent: set[str] = set()
+        self.selection = Selection((), '')
+        """The selector's latest word, which says who sleeps."""
+        self.received = self.passed = self.dropped = self.repeated = 0
+        self._joiner: Joiner[None] = Joiner(deadline)
+        self._held: tuple[Stamp, Payload] | None = None
+        self._last_stamp: Stamp | None = None
+        self._reported = 0
+        self._released: OrderedDict[Stamp, float] = OrderedDict()
+
+    def offer(self, stamp: Stamp, payload: Payload) -> None:
+        """Take a frame from the camera."""
+        self.received += 1
+        if stamp == self._last_stamp:  # Its answers could not be told from the other frame's.
+            self.repeated += 1
+            self.dropped += 1
+            return
+        self.dropped += self._held is not None
+        self._held, self._last_stamp = (stamp, payload), stamp
+
+    def answered(self, stamp: Stamp, technique: str, now: float) -> None:
+        """Note that a technique, or the selector, has answered a frame."""
+        self._joiner.add(stamp, technique, None, now)
+        if stamp in self._released and now - self._released[stamp] <= self._joiner.deadline:
+            self.alive.add(technique)
+            self.silent.discard(technique)
+
+    def release(self, now: float) -> tuple[Ticket, Payload] | None:
+        """Give the next frame to answer, if it is time for one."""
+        if done := self._joiner.pop(now):
+            self.silent |= done.waiting
+            self.alive -= done.waiting
+        if self._held is None or len(self._joiner):
+            return None
+        (stamp, payload), self._held = self._held, None
+        # If a selected technique has gone, the selector needs all the others to fall back on.
+        asleep = (
+            self.selection.asleep if self.alive >= set(self.selection.techniques) else frozenset()
+        )
+        expected = frozenset(self.alive - asleep - {SELECTOR})
+        ticket = Ticket(
+            stamp, expected, asleep, self.selection.summoned, self.dropped - self._reported
+        )
+        self._reported = self.dropped
+        self.passed += 1
+        self._joiner.open(ticket, now, self.alive & {SELECTOR})
+        self._released[stamp] = now
+        if len(self._released) > _REMEMBERED:
+            self._released.popitem(last=False)
+        return ticket, payload

@@ -1,0 +1,77 @@
+"""Gathering what several senders say of one frame, without hanging on a silent one."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from vpr_complement.core.records import Ticket
+from vpr_complement.core.trajectory import Stamp
+
+Item = TypeVar('Item')
+
+_MAX_EARLY = 256
+
+
+@dataclass
+class Joined(Generic[Item]):
+    """One frame's items, by sender."""
+
+    ticket: Ticket
+    since: float
+    items: dict[str, Item] = field(default_factory=dict)
+    waiting: set[str] = field(default_factory=set)
+    """Senders that have neither answered nor moved on to a later frame."""
+
+
+class Joiner(Generic[Item]):
+    """Releases frames in the order of their tickets, once all have answered or time is up.
+
+    Times are seconds of any steady clock. Items may come before their ticket.
+    """
+
+    def __init__(self, deadline: float = math.inf) -> None:
+        self.deadline = deadline
+        self._open: OrderedDict[Stamp, Joined[Item]] = OrderedDict()
+        self._early: OrderedDict[Stamp, Joined[Item]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def awaiting(self, sender: str) -> list[Stamp]:
+        """List the frames that wait for a sender."""
+        return [stamp for stamp, joined in self._open.items() if sender in joined.waiting]
+
+    def open(self, ticket: Ticket, now: float, also: Iterable[str] = ()) -> None:
+        """Start waiting for a ticket's senders, and for these others."""
+        if ticket.stamp in self._open:
+            return
+        early = self._early.pop(ticket.stamp, None)
+        # An old item with this stamp is a straggler from the last lap of a looping bag.
+        items = early.items if early and now - early.since <= self.deadline else {}
+        waiting = {*ticket.expected, *also} - set(items)
+        self._open[ticket.stamp] = Joined(ticket, now, items, waiting)
+
+    def add(self, stamp: Stamp, sender: str, item: Item, now: float) -> None:
+        """Take an item. A sender's first for a frame stands."""
+        joined = self._open.get(stamp) or self._early.setdefault(stamp, Joined(Ticket(stamp), now))
+        joined.items.setdefault(sender, item)
+        if len(self._early) > _MAX_EARLY:
+            self._early.popitem(last=False)
+        for other in self._open.values():
+            if other.ticket.stamp <= stamp:
+                other.waiting.discard(sender)
+
+    def pop(self, now: float) -> Joined[Item] | None:
+        """Give the oldest frame if it is whole or overdue."""
+        oldest = next(iter(self._open.values()), None)
+        if oldest is None or (oldest.waiting and now - oldest.since < self.deadline):
+            return None
+        return self._open.pop(oldest.ticket.stamp)
+
+    def drain(self) -> list[Joined[Item]]:
+        """Give every open frame as it stands."""
+        frames = list(self._open.values())
+        self._open.clear()
+        return frames

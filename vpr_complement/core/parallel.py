@@ -1,0 +1,32 @@
+"""Work on several frames at once, in order and in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Item = TypeVar('Item')
+Result = TypeVar('Result')
+
+
+def cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0))
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map over the items with one thread a core, reading only a few items ahead.
+
+    Each item is worked on by a single thread, so its result is the same on any number of cores.
+    """
+    pending: deque[Future[Result]] = deque()
+    with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * cores():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,122 @@
+"""What flows through the pipeline: Frame, Hypothesis, Selection, Fix and Truth."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vpr_complement.core.trajectory import Pose, Stamp
+
+NAME = re.compile(r'[a-z][a-z0-9_]*')
+"""A technique's name, which must be valid in a topic."""
+MAX_TECHNIQUES = 32
+TOP_K = 25
+
+Team = tuple[str, ...]
+"""Techniques that are fused together, in alphabetical order."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One image of a recording."""
+
+    stamp: Stamp
+    picture: Any
+    """Anything shaped like a sensor_msgs/Image or CompressedImage; not yet decoded."""
+    name: str = ''
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """The gate's word that a frame is to be answered, and by whom."""
+
+    stamp: Stamp
+    expected: frozenset[str] = frozenset()
+    asleep: frozenset[str] = frozenset()
+    summoned: frozenset[str] = frozenset()
+    """Woken because the frames are hard, so this one must stay out of their recall."""
+    dropped: int = 0
+    """Frames that the gate let go since the ticket before."""
+
+
+class Similarities(NamedTuple):
+    """A frame's likeness to each place. Higher is better, and NaN is no score."""
+
+    raw: np.ndarray
+    """As the technique's authors define it."""
+    centred: np.ndarray
+    """The same with what all of the map's places have in common taken out, where that is known."""
+
+
+class Match(NamedTuple):
+    """What one technique makes of one frame."""
+
+    similarities: Similarities | None
+    """None if the image shows nothing to go by."""
+    latency: float = math.nan
+    """Seconds of one core that the technique would take on its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """A technique's shortlist of places for one frame, best raw score first. Empty is a miss."""
+
+    places: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint32))
+    scores: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    evidence: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """Calibrated, in standard deviations over the map's places."""
+    latency: float = math.nan
+    """Seconds of one core."""
+
+    @property
+    def best(self) -> int | None:
+        """The place with the highest raw score."""
+        return int(self.places[0]) if len(self.places) else None
+
+    @property
+    def calibrated_best(self) -> int | None:
+        """The place with the most evidence."""
+        return int(self.places[self.evidence.argmax()]) if len(self.places) else None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The techniques fused for a frame, why, and who may rest on the next."""
+
+    techniques: Team
+    reason: str
+    asleep: frozenset[str] = frozenset()
+    summoned: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Where the robot is thought to be, after tracking."""
+
+    place: int
+    confidence: float
+    """The probability that the place, and its heading, is right."""
+    accepted: bool
+    position_variance: float
+    yaw_variance: float
+
+
+@dataclass(frozen=True)
+class Answer:
+    """All that the selector says of a frame, before its truth is known."""
+
+    selection: Selection
+    place: int | None
+    """The selected techniques' best place, from this frame alone."""
+    fix: Fix | None
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What is right for a frame."""
+
+    places: np.ndarray
+    """Every place that counts as a match. None may be in range."""
+    pose: Pose | None = None

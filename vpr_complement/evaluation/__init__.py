@@ -1,0 +1,1 @@
+"""Scoring against truth, the figures that follow, and the run that keeps them."""

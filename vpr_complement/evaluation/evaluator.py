@@ -1,0 +1,129 @@
+"""Scoring frames as they come, and keeping the run."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import locked, vacate, write_json
+from vpr_complement.core.places import Places
+from vpr_complement.core.records import Team
+from vpr_complement.evaluation.judge import ScoringSettings
+from vpr_complement.evaluation.log import LOG, VERSION, Log, LogWriter, RunInfo
+from vpr_complement.evaluation.outcome import Observation, Outcome, Scorer
+from vpr_complement.evaluation.tally import Figures, Tally
+from vpr_complement.maps.map import Map
+
+SUMMARY = 'summary.json'
+
+Illustrate = Callable[[Observation], dict[str, bytes]]
+"""Gives the pictures of a frame that is worth showing."""
+
+
+def describe_run(place_map: Map, source: str, scoring: ScoringSettings, *, route: bool) -> RunInfo:
+    """Describe a run against a map."""
+    techniques = {
+        name: {key: record[key] for key in ('weights', 'descriptor_bytes')}
+        for name, record in place_map.records.items()
+    }
+    radius = scoring.radius_for(place_map.places) if place_map.places.located else None
+    route = route and place_map.is_route
+    return RunInfo(place_map.map_id, source, radius, scoring.heading, route, techniques)
+
+
+def illustrate(place_map: Map, frame: Observation, picture: bytes) -> dict[str, bytes]:
+    """Put a frame's thumbnail beside those of each technique's best place."""
+    best = {name: each.best for name, each in frame.hypotheses.items()}
+    found = {name: place_map.thumbnail(place) for name, place in best.items() if place is not None}
+    return {'': picture, **found}
+
+
+class Evaluator:
+    """Keeps the figures of the whole run and of its recent frames."""
+
+    def __init__(self, info: RunInfo, places: Places, window: int = ScoringSettings.window) -> None:
+        self.info = info
+        self.finished = False
+        """Whether the source was seen to its end."""
+        self.log: LogWriter | None = None
+        self._scorer = Scorer(len(places))
+        self._whole, self._recent = Tally(), Tally(window)
+        self._selected: Team = ()
+        self._changes = 0
+        self._rescues: Counter[tuple[str, str]] = Counter()
+
+    def add(self, frame: Observation, pictures: Illustrate | None = None) -> Outcome:
+        """Score a frame, count it and log it."""
+        outcome = self._scorer.score(frame)
+        worth_showing = self._is_rare_rescue(outcome)
+        if self.log:
+            self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
+        self._whole.add(frame, outcome)
+        self._recent.add(frame, outcome)
+        if frame.answer and (team := frame.answer.selection.techniques):
+            self._changes += self._selected not in ((), team)
+            self._selected = team
+        return outcome
+
+    def summary(self) -> Figures:
+        """Give the content of summary.json."""
+        info = self.info
+        figures = self._whole.figures(route=info.route)
+        figures['selected'] = {
+            'techniques': list(self._selected),
+            **figures['selected'],
+            'changes': self._changes,
+        }
+        return {
+            'version': VERSION,
+            'map_id': info.map_id,
+            'source': info.source,
+            'radius': info.radius,
+            'heading': info.heading,
+            'finished': self.finished,
+            **figures,
+            'latency_ms': self._whole.latencies(),
+            'recent': self._recent.figures(route=info.route),
+        }
+
+    def _is_rare_rescue(self, outcome: Outcome) -> bool:
+        """Pick the 1st, 2nd, 4th, 8th... frame that one technique rescues for another."""
+        hits = [name for name, hit in outcome.raw.items() if hit]
+        rescues = [(name, other) for name, hit in outcome.raw.items() if not hit for other in hits]
+        self._rescues.update(rescues)
+        return any(self._rescues[rescue].bit_count() == 1 for rescue in rescues)
+
+
+def vacate_run(run: Path, *, overwrite: bool) -> None:
+    """Make room for a new run."""
+    vacate(run, LOG, overwrite=overwrite)
+
+
+@contextmanager
+def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evaluator]:
+    """Keep an evaluator's run, going on from where it stopped if it exists.
+
+    However the block ends, the run is left readable, with its summary.
+    """
+    if not (run / LOG).exists():
+        vacate_run(run, overwrite=False)
+    with locked(run):
+        if (run / LOG).exists():
+            _catch_up(evaluator, Log(run))
+        evaluator.log = LogWriter(run, evaluator.info, places)
+        try:
+            write_json(run / SUMMARY, evaluator.summary())
+            yield evaluator
+        finally:
+            evaluator.log.close()
+            write_json(run / SUMMARY, evaluator.summary())
+
+
+def _catch_up(evaluator: Evaluator, log: Log) -> None:
+    for key in ('map_id', 'radius', 'heading'):
+        then, now = getattr(log.info, key), getattr(evaluator.info, key)
+        if then != now:
+            raise VprError(f'the run {log.path} has {key} {then}, not {now}; choose another run')
+    for frame in log:
+        evaluator.add(frame)

@@ -1,0 +1,202 @@
+"""A run's log: each frame's truth, hypotheses and answer, in SQLite. See docs/formats.md."""
+
+import dataclasses
+import itertools
+import json
+import math
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import atomically
+from vpr_complement.core.places import PLACE, Places
+from vpr_complement.core.records import Answer, Fix, Hypothesis, Selection, Ticket, Truth
+from vpr_complement.core.trajectory import Pose
+from vpr_complement.evaluation.outcome import Observation
+
+VERSION = 1
+LOG = 'log.sqlite'
+
+_SCHEMA = f"""
+PRAGMA user_version = {VERSION};
+CREATE TABLE run (info TEXT NOT NULL, places BLOB NOT NULL);
+CREATE TABLE frames (
+    id INTEGER PRIMARY KEY, stamp INTEGER NOT NULL,
+    expected TEXT NOT NULL, asleep TEXT NOT NULL, summoned TEXT NOT NULL, dropped INTEGER NOT NULL,
+    right_places BLOB, x REAL, y REAL, z REAL, yaw REAL,
+    selection TEXT, reason TEXT, place INTEGER,
+    fix INTEGER, confidence REAL, accepted INTEGER, position_variance REAL, yaw_variance REAL);
+CREATE TABLE hypotheses (
+    frame INTEGER NOT NULL, technique TEXT NOT NULL,
+    places BLOB NOT NULL, scores BLOB NOT NULL, evidence BLOB NOT NULL, latency REAL);
+CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
+"""
+_ARRAYS = '<u4', '<f4', '<f4'
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """What a run was made from, and how it was scored."""
+
+    map_id: int
+    source: str
+    radius: float | None
+    """None where the right places came from a truth file."""
+    heading: float
+    route: bool
+    techniques: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each one's `weights` and `descriptor_bytes`, where known."""
+
+
+@contextmanager
+def _using(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise VprError(f'cannot use the run log {path}: {error}') from error
+
+
+class LogWriter:
+    """Appends frames. Each is committed alone, so a crash loses none that came before."""
+
+    def __init__(self, run: Path, info: RunInfo, places: Places) -> None:
+        self._path = run / LOG
+        with _using(self._path):
+            if not self._path.exists():
+                with (
+                    atomically(self._path) as scratch,
+                    closing(sqlite3.connect(scratch)) as new,
+                    new,
+                ):
+                    new.executescript(_SCHEMA)
+                    row = json.dumps(dataclasses.asdict(info)), places.rows.tobytes()
+                    new.execute('INSERT INTO run VALUES (?, ?)', row)
+            self._database = sqlite3.connect(self._path)
+            self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
+
+    def append(self, frame: Observation, pictures: Mapping[str, bytes]) -> None:
+        """Write a frame. Pictures are by technique, for its best place, and '' for the frame."""
+        with _using(self._path), self._database as database:
+            row = _frame_row(frame)
+            marks = ', '.join('?' * len(row))
+            number = database.execute(f'INSERT INTO frames VALUES (NULL, {marks})', row).lastrowid
+            database.executemany(
+                'INSERT INTO hypotheses VALUES (?, ?, ?, ?, ?, ?)',
+                [
+                    (number, name, *_blobs(each), each.latency)
+                    for name, each in sorted(frame.hypotheses.items())
+                ],
+            )
+            database.executemany(
+                'INSERT INTO pictures VALUES (?, ?, ?)',
+                [(number, *item) for item in pictures.items()],
+            )
+
+    def close(self) -> None:
+        """Leave the log as one file, unless someone is reading it."""
+        with closing(self._database) as database:
+            database.execute('PRAGMA busy_timeout = 0')
+            try:
+                database.execute('PRAGMA journal_mode = DELETE')
+            except sqlite3.OperationalError:
+                return
+
+
+class Log:
+    """A run, opened for reading. It may still be growing."""
+
+    def __init__(self, run: Path) -> None:
+        self.path = run
+        if not (run / LOG).is_file():
+            raise VprError(
+                f'there is no run at {run}; make one with vpr evaluate, replay or import'
+            )
+        with self._connect() as database:
+            if database.execute('PRAGMA user_version').fetchone()[0] > VERSION:
+                raise VprError(f'the run {run} is from a newer release of vpr_complement; upgrade')
+            info, places = database.execute('SELECT info, places FROM run').fetchone()
+            self._frames = database.execute('SELECT coalesce(max(id), 0) FROM frames').fetchone()[0]
+        self.info = RunInfo(**json.loads(info))
+        self.places = Places(np.frombuffer(places, PLACE))
+
+    def __len__(self) -> int:
+        return int(self._frames)
+
+    def __iter__(self) -> Iterator[Observation]:
+        """Read the frames that were there when the log was opened, in order."""
+        with self._connect() as database:
+            rows = database.execute('SELECT * FROM hypotheses ORDER BY rowid')
+            groups = itertools.groupby(rows, lambda row: row[0])
+            number, group = next(groups, (None, iter(())))
+            for row in database.execute(
+                'SELECT * FROM frames WHERE id <= ? ORDER BY id', [len(self)]
+            ):
+                hypotheses = {}
+                if number == row[0]:
+                    hypotheses = {each[1]: _hypothesis(each[2:]) for each in group}
+                    number, group = next(groups, (None, iter(())))
+                yield _observation(row[1:], hypotheses)
+
+    def pictures(self) -> dict[int, dict[str, bytes]]:
+        """Give the kept pictures by frame, counted from 0."""
+        pictures: dict[int, dict[str, bytes]] = {}
+        with self._connect() as database:
+            for number, technique, jpeg in database.execute('SELECT * FROM pictures'):
+                pictures.setdefault(number - 1, {})[technique] = jpeg
+        return pictures
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        path = self.path / LOG
+        address = f'{path.resolve().as_uri()}?mode=ro'
+        with _using(path), closing(sqlite3.connect(address, uri=True)) as database:
+            yield database
+
+
+def _blobs(hypothesis: Hypothesis) -> list[bytes]:
+    arrays = hypothesis.places, hypothesis.scores, hypothesis.evidence
+    return [array.astype(kind).tobytes() for array, kind in zip(arrays, _ARRAYS, strict=True)]
+
+
+def _hypothesis(row: tuple[Any, ...]) -> Hypothesis:
+    places, scores, evidence = map(np.frombuffer, row[:3], _ARRAYS)
+    return Hypothesis(places, scores, evidence, _number(row[3]))
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else value  # SQLite stores NaN as NULL.
+
+
+def _frame_row(frame: Observation) -> list[Any]:
+    ticket, truth, answer = frame.ticket, frame.truth, frame.answer
+    groups = ticket.expected, ticket.asleep, ticket.summoned
+    row: list[Any] = [ticket.stamp, *('+'.join(sorted(names)) for names in groups), ticket.dropped]
+    row.append(truth.places.astype('<u4').tobytes() if truth else None)
+    row += truth.pose if truth and truth.pose else [None] * 4
+    if answer is None:
+        return row + [None] * 8
+    row += ['+'.join(answer.selection.techniques), answer.selection.reason, answer.place]
+    return row + (list(vars(answer.fix).values()) if answer.fix else [None] * 5)
+
+
+def _observation(row: tuple[Any, ...], hypotheses: dict[str, Hypothesis]) -> Observation:
+    def split(text: str) -> tuple[str, ...]:
+        return tuple(text.split('+')) if text else ()
+
+    expected, asleep, summoned = (frozenset(split(text)) for text in row[1:4])
+    truth = answer = None
+    if row[5] is not None:
+        pose = None if row[6] is None else Pose(*map(_number, row[6:10]))
+        truth = Truth(np.frombuffer(row[5], '<u4'), pose)
+    if row[10] is not None:
+        fix = None if row[13] is None else Fix(row[13], row[14], bool(row[15]), row[16], row[17])
+        answer = Answer(Selection(split(row[10]), row[11]), row[12], fix)
+    return Observation(
+        Ticket(row[0], expected, asleep, summoned, row[4]), hypotheses, truth, answer
+    )

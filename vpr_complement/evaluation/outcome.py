@@ -1,0 +1,61 @@
+"""Who was right about one frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from vpr_complement.core.records import Answer, Hypothesis, Team, Ticket, Truth
+from vpr_complement.fusion.fuser import Fuser
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that is known of one frame. A run is a list of these."""
+
+    ticket: Ticket
+    hypotheses: Mapping[str, Hypothesis]
+    truth: Truth | None = None
+    answer: Answer | None = None
+
+    @property
+    def is_query(self) -> bool:
+        """Whether the frame can be scored."""
+        return self.truth is not None and bool(self.hypotheses)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Hits and misses on one frame. Whoever did not answer it is absent."""
+
+    raw: dict[str, bool] = field(default_factory=dict)
+    calibrated: dict[str, bool] = field(default_factory=dict)
+    fused: dict[Team, bool] = field(default_factory=dict)
+    selected: bool | None = None
+    tracked: bool | None = None
+
+
+class Scorer:
+    """Scores frames in order. Each team is fused with weights from earlier frames only."""
+
+    def __init__(self, places: int, max_size: int = 2) -> None:
+        self._fuser = Fuser(places, max_size)
+
+    def score(self, frame: Observation) -> Outcome:
+        """Score a frame, and then learn from its truth."""
+        if frame.truth is None or not frame.hypotheses:
+            return Outcome()
+        right = set(frame.truth.places.tolist())
+        fair = {n: h for n, h in sorted(frame.hypotheses.items()) if n not in frame.ticket.summoned}
+        fusion = self._fuser.fuse(fair)
+        teams = zip(
+            self._fuser.teams, fusion.best().tolist(), fusion.answered.tolist(), strict=True
+        )
+        answer = frame.answer if frame.answer and frame.answer.selection.techniques else None
+        outcome = Outcome(
+            {name: hypothesis.best in right for name, hypothesis in fair.items()},
+            {name: hypothesis.calibrated_best in right for name, hypothesis in fair.items()},
+            {team: best in right for team, best, answered in teams if answered and len(team) > 1},
+            answer.place in right if answer else None,
+            (answer.fix is not None and answer.fix.place in right) if answer else None,
+        )
+        self._fuser.learn(fusion, frame.truth.places)
+        return outcome

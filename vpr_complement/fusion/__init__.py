@@ -1,0 +1,1 @@
+"""From similarities to a fix: calibration, fusing, selection, tracking and confidence."""

@@ -1,0 +1,71 @@
+"""selection.yaml: a chosen team with its calibration, for one map."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import read_text
+from vpr_complement.core.records import Team
+from vpr_complement.core.settings import names
+from vpr_complement.fusion.integrity import CUES
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a selector needs to start as well as it ended an earlier run."""
+
+    map_id: int
+    techniques: Team
+    weights: dict[str, float]
+    confidence: dict[str, float]
+    position_variance: float
+    yaw_variance: float
+
+    def to_yaml(self) -> str:
+        """Give the file's text."""
+        content = {
+            'version': VERSION,
+            **dataclasses.asdict(self),
+            'techniques': list(self.techniques),
+        }
+        header = "# Give this file to the robot's launch file as selection:=, with its map.\n"
+        return header + yaml.safe_dump(content, sort_keys=False)
+
+
+def read_choice(path: Path, map_id: int) -> Choice:
+    """Read a selection file, and refuse one that was made on another map."""
+    try:
+        content = yaml.safe_load(read_text(path))
+        if int(content['version']) > VERSION:
+            raise VprError(f'{path} is from a newer release of vpr_complement; upgrade')
+        team = tuple(sorted(set(names(content['techniques']))))
+        choice = Choice(
+            int(content['map_id']),
+            team,
+            {name: _number(content['weights'][name], 0) for name in team},
+            {cue: _number(content['confidence'][cue]) for cue in CUES},
+            _number(content['position_variance'], 0),
+            _number(content['yaw_variance'], 0),
+        )
+    except KeyError as error:
+        raise VprError(f'{path} lacks the entry {error}; vpr report writes whole files') from error
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise VprError(f'{path} is not a selection file from vpr report: {error}') from error
+    if not team:
+        raise VprError(f'{path} names no technique')
+    if choice.map_id != map_id:
+        raise VprError(f'{path} was made on map {choice.map_id}, and this is map {map_id}')
+    return choice
+
+
+def _number(value: Any, above: float = -math.inf) -> float:
+    if not above < float(value) < math.inf:
+        raise ValueError(f'{value!r} is out of range')
+    return float(value)

@@ -1,0 +1,93 @@
+"""From a team's fused shortlist to a fix with a confidence."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from vpr_complement.core.places import Places
+from vpr_complement.core.records import Fix, Hypothesis, Truth
+from vpr_complement.core.trajectory import Stamp, wrap
+from vpr_complement.fusion.fuser import Fusion
+from vpr_complement.fusion.integrity import HEADING_TOLERANCE, Cues, Integrity
+from vpr_complement.fusion.tracker import Tracker
+
+_JUMP = 12
+"""Places. A fix that has moved further along the route than this starts a new track."""
+
+
+class Located(NamedTuple):
+    """A fix, and the cues that its confidence came from if it was tracked."""
+
+    fix: Fix
+    cues: np.ndarray | None
+
+
+class Locator:
+    """Tracks along a route. On an unordered set, each frame stands alone."""
+
+    def __init__(
+        self, places: Places, radius: float, min_confidence: float, *, route: bool
+    ) -> None:
+        self._places, self._radius, self._min_confidence = places, radius, min_confidence
+        self._tracker = Tracker(len(places)) if route else None
+        self._cues = Cues()
+        self._last: Located | None = None
+        self.integrity = Integrity(radius)
+
+    def locate(
+        self,
+        stamp: Stamp,
+        fusion: Fusion,
+        team: int,
+        hypotheses: Mapping[str, Hypothesis],
+        travel: float | None,
+    ) -> Located | None:
+        """Place the robot. `hypotheses` are the team's, and `travel` is metres forward."""
+        listed = fusion.logits[team] > 0
+        places, logits = fusion.places[listed], fusion.logits[team, listed]
+        probabilities, tracker = fusion.probabilities[team, listed], self._tracker
+        if tracker is None:
+            if not len(places):
+                return None
+            place = int(places[logits.argmax()])
+            same = self._alike(place) if self._places.located else [place]
+            return self._located(place, float(probabilities[np.isin(places, same)].sum()), None)
+
+        moved = None if travel is None else travel / self._places.spacing
+        news = tracker.update(stamp, places, logits, moved)
+        if not len(tracker.places):
+            return None
+        if not news and self._last:
+            return self._last
+        place = tracker.best()
+        alike = self._alike(place)
+        cues = self._cues.observe(
+            float(tracker.posterior[np.isin(tracker.places, alike, kind='sort')].sum()),
+            float(probabilities[np.isin(places, alike, kind='sort')].sum()),
+            self._last is not None
+            and (abs(place - self._last.fix.place) <= _JUMP or self._last.fix.place in alike),
+            hypotheses,
+            alike,
+        )
+        self._last = self._located(place, self.integrity.probability(cues), cues)
+        return self._last
+
+    def learn(self, located: Located, truth: Truth) -> None:
+        """Refine confidence and covariance. The tracker is not told."""
+        pose = self._places.pose(located.fix.place)
+        turned = truth.pose is not None and abs(wrap(pose.yaw - truth.pose.yaw)) > HEADING_TOLERANCE
+        right = located.fix.place in truth.places and not turned
+        if located.cues is not None:
+            self.integrity.learn(located.cues, right)
+        if right and truth.pose is not None and self._places.located:
+            self.integrity.measure(pose, truth.pose)
+
+    def _alike(self, place: int) -> np.ndarray:
+        """List the places for which this one would be a right fix."""
+        around, yaws = self._places.around(place, self._radius), self._places.yaws
+        return around[~(np.abs(wrap(yaws[around] - yaws[place])) > HEADING_TOLERANCE)]
+
+    def _located(self, place: int, confidence: float, cues: np.ndarray | None) -> Located:
+        variances = self.integrity.position_variance, self.integrity.yaw_variance
+        return Located(Fix(place, confidence, confidence >= self._min_confidence, *variances), cues)

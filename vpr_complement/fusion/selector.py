@@ -1,0 +1,216 @@
+"""Choosing the techniques to fuse, frame by frame, and answering with them."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.places import Places
+from vpr_complement.core.records import Answer, Hypothesis, Selection, Team, Truth
+from vpr_complement.core.settings import setting
+from vpr_complement.core.trajectory import Stamp
+from vpr_complement.fusion.choice import Choice
+from vpr_complement.fusion.fuser import Fuser, Fusion
+from vpr_complement.fusion.integrity import CUES
+from vpr_complement.fusion.locator import Located, Locator
+from vpr_complement.fusion.rota import Rota
+from vpr_complement.fusion.standings import Standings
+
+CRITERIA = ('fused_recall', 'mape', 'complementarity')
+
+_MEMBER_COST = 0.005
+"""The recall that one more technique must add to be worth running."""
+_TRUTH_LAG = 64
+"""Frames. Truth that is later than this, or that has stopped for as long, is done without."""
+
+
+@dataclass(frozen=True)
+class SelectorSettings:
+    """How techniques are selected, and when a fix is trusted."""
+
+    criterion: str = setting(CRITERIA[0], f'what to select by: {", ".join(CRITERIA)}')
+    primary: str = setting('', 'a technique that is always selected; complementarity is to it')
+    max_techniques: int = setting(2, 'the most techniques to fuse', 1, 8)
+    latency_budget: float = setting(0.0, 'seconds of one core a frame for the selection; 0 for any')
+    pinned: tuple[str, ...] = setting((), 'fuse these techniques, whatever they score')
+    min_confidence: float = setting(0.95, 'the least probability of a fix that gives a pose', 0, 1)
+    sleep: bool = setting(False, 'let unselected techniques sleep between trials')
+    trial_period: int = setting(100, 'frames of sleep between trials', 1)
+
+    def check(self, techniques: Iterable[str]) -> None:
+        """Refuse settings that these techniques cannot meet."""
+        if self.criterion not in CRITERIA:
+            raise VprError(f'unknown criterion {self.criterion!r}; choices: {choices(CRITERIA)}')
+        if self.criterion == 'complementarity' and not self.primary:
+            raise VprError('the criterion complementarity needs a primary technique')
+        known = set(techniques)
+        if unknown := {*self.pinned, self.primary} - known - {''}:
+            raise VprError(f'cannot select {choices(unknown)}; choices: {choices(known)}')
+        if len(set(self.pinned)) > self.max_techniques:
+            raise VprError(f'pinning {choices(self.pinned)} needs a higher max_techniques')
+
+
+class _Answered(NamedTuple):
+    fusion: Fusion
+    team: int
+    raw_best: dict[str, int | None]
+    located: Located | None
+
+
+class Selector:
+    """Answers each frame from what earlier frames have taught, and then learns from it.
+
+    A team's merit on a frame is the probability that it gave to the right places: its fused
+    recall, with less noise than counting hits. Without truth, the right places are those of a
+    trusted fix or, failing that, those that the techniques agree on.
+    """
+
+    def __init__(
+        self,
+        places: Places,
+        techniques: Iterable[str],
+        radius: float,
+        settings: SelectorSettings | None = None,
+        *,
+        route: bool = True,
+        choice: Choice | None = None,
+        frozen: bool = False,
+    ) -> None:
+        self.settings = settings or SelectorSettings()
+        """May be replaced between frames, but for `max_techniques` and `min_confidence`."""
+        size = max(self.settings.max_techniques, len(choice.techniques) if choice else 0)
+        self.fuser = Fuser(len(places), size, techniques)
+        self.settings.check(self.fuser.techniques)
+        self.locator = Locator(places, radius, self.settings.min_confidence, route=route)
+        self.fused = Hypothesis()
+        """The latest frame's fused shortlist."""
+        self._places, self._radius = places, radius
+        self._frozen = choice.techniques if choice and frozen else ()
+        self._standings = Standings()
+        self._rota = Rota(self.settings.trial_period, warm=choice is not None)
+        self._latencies: dict[str, float] = {}
+        self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
+        self._since_outcome = math.inf
+        if choice:
+            self._start_from(choice)
+
+    def answer(
+        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], travel: float | None = None
+    ) -> Answer:
+        """Select, fuse and locate. `travel` is metres forward since the frame before."""
+        self._since_outcome += 1
+        while len(self._pending) > (_TRUTH_LAG if self._since_outcome < _TRUTH_LAG else 0):
+            self._learn_alone(self._pending.popitem(last=False)[1])
+        if not hypotheses:
+            self.fused = Hypothesis()
+            return Answer(Selection((), 'no technique answered'), None, None)
+
+        fusion = self.fuser.fuse(hypotheses)
+        self._note_latencies(hypotheses)
+        team, reason = self._select(fusion)
+        techniques = self.fuser.teams[team]
+        self.fused = fusion.hypothesis(team)
+        members = {name: hypotheses[name] for name in techniques}
+        located = self.locator.locate(stamp, fusion, team, members, travel)
+        raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
+        self._pending[stamp] = _Answered(fusion, team, raw_best, located)
+
+        selection = Selection(techniques, reason)
+        if self.settings.sleep:
+            others = set(self.fuser.techniques) - set(self._wanted())
+            selection = self._rota.next(selection, others, float(self.fused.scores[:3].sum()))
+        return Answer(selection, self.fused.best, located.fix if located else None)
+
+    def learn(self, stamp: Stamp, truth: Truth | None) -> None:
+        """Take the truth of a frame that has been answered; None if it has none."""
+        self._since_outcome = 0
+        frame = self._pending.pop(stamp, None)
+        if frame is None or self._frozen:
+            return
+        if truth is None:
+            self._learn_alone(frame)
+            return
+        self._score(frame, truth.places)
+        self.fuser.learn(frame.fusion, truth.places)
+        if frame.located:
+            self.locator.learn(frame.located, truth)
+
+    def choice(self, team: Team, map_id: int) -> Choice:
+        """Give what has been learnt for a team, to start another selector from."""
+        integrity = self.locator.integrity
+        confidence = dict(zip(CUES, integrity.weights.tolist(), strict=True))
+        variances = integrity.position_variance, integrity.yaw_variance
+        return Choice(map_id, team, self.fuser.weights_of(team), confidence, *variances)
+
+    def _start_from(self, choice: Choice) -> None:
+        if absent := set(choice.techniques) - set(self.fuser.techniques):
+            raise VprError(f'the selection file needs {choices(absent)}, which is not being run')
+        self.fuser.adopt(choice.weights)
+        self._standings.seat(self.fuser.teams.index(choice.techniques), 'from the selection file')
+        integrity = self.locator.integrity
+        integrity.weights[:] = [choice.confidence[cue] for cue in CUES]
+        integrity.position_variance = choice.position_variance
+        integrity.yaw_variance = choice.yaw_variance
+
+    def _note_latencies(self, hypotheses: Mapping[str, Hypothesis]) -> None:
+        for name, hypothesis in hypotheses.items():
+            if math.isfinite(hypothesis.latency):
+                usual = self._latencies.get(name, hypothesis.latency)
+                self._latencies[name] = usual + 0.1 * (hypothesis.latency - usual)
+
+    def _wanted(self) -> Team:
+        """Name the techniques that must not sleep, selected or not."""
+        return self._pinned() or tuple(filter(None, [self.settings.primary]))
+
+    def _pinned(self) -> Team:
+        return self._frozen or tuple(sorted(set(self.settings.pinned)))
+
+    def _select(self, fusion: Fusion) -> tuple[int, str]:
+        fuser, settings = self.fuser, self.settings
+        self._standings.extend(len(fuser.teams))
+        if pinned := self._pinned():
+            team = fuser.teams.index(pinned)
+            if fusion.answered[team]:
+                return team, 'frozen by the selection file' if self._frozen else 'pinned'
+        eligible = fusion.answered
+        if settings.primary:
+            with_primary = eligible & (
+                fuser.members[:, fuser.techniques.index(settings.primary)] > 0
+            )
+            eligible = with_primary if with_primary.any() else eligible
+        if settings.latency_budget:
+            costs = fuser.members @ [self._latencies.get(name, 0.0) for name in fuser.techniques]
+            eligible = eligible & (costs <= max(settings.latency_budget, costs[eligible].min()))
+        return self._standings.choose(eligible, fuser.members.sum(axis=1))
+
+    def _learn_alone(self, frame: _Answered) -> None:
+        """Rank the teams without truth. Weights stay, since they would only confirm themselves."""
+        if frame.located and frame.located.cues is not None and frame.located.fix.accepted:
+            place = frame.located.fix.place
+        elif len(frame.fusion.places):
+            place = int(frame.fusion.places[frame.fusion.features.sum(axis=0).argmax()])
+        else:
+            return
+        tracked = frame.located is not None and frame.located.cues is not None
+        spread = tracked or self._places.located
+        self._score(
+            frame, self._places.around(place, self._radius) if spread else np.array([place])
+        )
+
+    def _score(self, frame: _Answered, right_places: np.ndarray) -> None:
+        fusion = frame.fusion
+        members = self.fuser.members[: len(fusion.answered)]
+        if self.settings.criterion == 'fused_recall':
+            merits = fusion.probabilities @ np.isin(fusion.places, right_places, kind='sort')
+        else:
+            # Beside a fixed primary, complementarity ranks the pairs as MAPE does.
+            right = set(right_places.tolist())
+            hits = [frame.raw_best.get(name) in right for name in self.fuser.techniques]
+            merits = members @ hits > 0
+        self._standings.record(
+            merits - _MEMBER_COST * members.sum(axis=1), fusion.answered, frame.team
+        )

@@ -1,0 +1,1 @@
+"""The map on disk: building it, opening it and searching it."""

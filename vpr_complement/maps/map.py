@@ -1,0 +1,85 @@
+"""A finished map, opened for reading. docs/formats.md describes its files."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.files import read_json
+from vpr_complement.core.geodesy import Geodetic
+from vpr_complement.core.places import Places
+from vpr_complement.maps.sampling import Sampling
+
+VERSION = 1
+MANIFEST = 'map.json'
+PLAN = 'building.json'
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure to make sense of a stored file into one error that names the map."""
+    try:
+        yield
+    except (OSError, EOFError, ValueError, KeyError, TypeError, IndexError) as error:
+        raise VprError(f'the map {path} is damaged: {type(error).__name__}: {error}') from error
+
+
+class Map:
+    """Places, and the record of each technique that has described them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not (path / MANIFEST).is_file():
+            if (path / PLAN).is_file():
+                raise VprError(
+                    f'the map {path} is unfinished; run the same vpr map again to resume'
+                )
+            raise VprError(
+                f'there is no map at {path}; build one with: vpr map SOURCE --out {path}'
+            )
+        with reading(path):
+            manifest = read_json(path / MANIFEST)
+            if manifest['version'] > VERSION:
+                raise VprError(f'the map {path} is from a newer release of vpr_complement; upgrade')
+            self.map_id = int(manifest['map_id'])
+            self.frame_id = str(manifest['frame_id'] or 'map')
+            self.origin = Geodetic(*manifest['origin']) if manifest['origin'] else None
+            self.is_route = bool(manifest['is_route'])
+            self.sampling = Sampling(**manifest['sampling'])
+            self.records: dict[str, dict[str, Any]] = dict(manifest['techniques'])
+            self.places = Places(np.load(path / 'places.npy', allow_pickle=False))
+            self._offsets = np.load(path / 'thumbnail_offsets.npy', allow_pickle=False)
+        self.manifest: dict[str, Any] = manifest
+
+    def choose(self, names: Iterable[str] | None = None) -> list[str]:
+        """Check that the map holds these techniques, and sort them. None means all of them."""
+        chosen = sorted(set(names or self.records))
+        for name in chosen:
+            if name not in self.records:
+                raise VprError(
+                    f'the map {self.path} has no technique {name!r}; '
+                    f'choices: {choices(self.records)}'
+                )
+        return chosen
+
+    def check_frame(self, frame_id: str | None, geodetic: bool, where: object) -> None:
+        """Refuse truth whose coordinates cannot be compared with the places'."""
+        if geodetic and self.origin is None:
+            raise VprError(
+                f'{where} gives latitudes, but the map {self.path} was built without any'
+            )
+        if frame_id and self.manifest['frame_id'] not in (None, frame_id):
+            raise VprError(
+                f'{where} gives poses in the frame {frame_id!r}, '
+                f'but the map {self.path} is in {self.frame_id!r}'
+            )
+
+    def thumbnail(self, place: int) -> bytes:
+        """Give a place's picture as a small JPEG."""
+        start, end = self._offsets[place : place + 2].tolist()
+        with (self.path / 'thumbnails.bin').open('rb') as file:
+            file.seek(start)
+            return file.read(end - start)

@@ -1,0 +1,108 @@
+"""A run's leading techniques and pairs, for a terminal."""
+
+import time
+
+from rich import box
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from vpr_complement.core.records import Selection, Team
+from vpr_complement.evaluation.tally import Figures
+
+_LEADERS = 6
+_LOG_PERIOD = 5.0
+
+
+def fraction(value: float | None) -> str:
+    """Write a recall, or a dash for one that does not exist."""
+    return '-' if value is None else f'{value:.3f}'
+
+
+def leaderboard(summary: Figures) -> Group:
+    """Lay out a summary."""
+    techniques = _table('Technique', 'Frames', 'Recall@1', 'Calibrated', 'ms')
+    for name, row in _leaders(summary['techniques'], 'recall_at_1', 2 * _LEADERS):
+        recalls = fraction(row['recall_at_1']), fraction(row['calibrated_recall_at_1'])
+        cost = summary['latency_ms'].get(name)
+        latency = '-' if cost is None else f'{cost:.1f}'
+        techniques.add_row(name, str(row['n']), *recalls, latency)
+    pairs = _table('Pair', 'Frames', 'Fused', 'MAPE', 'Complementarity')
+    for name, row in _leaders(summary['pairs'], 'fused_recall_at_1', _LEADERS):
+        recalls = fraction(row['fused_recall_at_1']), fraction(row['mape'])
+        covered = ' / '.join(map(fraction, row['complementarity'].values()))
+        pairs.add_row(name, str(row['n']), *recalls, covered)
+    tables = [techniques, pairs] if summary['pairs'] else [techniques]
+    return Group(*tables, Text(_accounting(summary)), Text(_selection(summary['selected']), 'bold'))
+
+
+class LiveBoard:
+    """Redraws the table on a terminal. Into a pipe or a log, it prints one every few seconds."""
+
+    def __init__(self, frames: int) -> None:
+        self._total, self._frames = frames, 0
+        self._console = Console(highlight=False)
+        self._live = Live(console=self._console, transient=True, auto_refresh=False)
+        self._printed = time.monotonic()
+        self._team: Team = ()
+
+    def __enter__(self) -> 'LiveBoard':
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._live.stop()
+
+    def selected(self, selection: Selection) -> None:
+        """Count a frame, and print a line if its selection is new."""
+        self._frames += 1
+        if selection.techniques not in ((), self._team):
+            self._team = selection.techniques
+            line = f'frame {self._frames}: selected {"+".join(self._team)} ({selection.reason})'
+            self._console.print(Text(line))
+
+    def show(self, summary: Figures) -> None:
+        """Show the latest figures."""
+        seen = summary['frames'] + summary['dropped']
+        board = Group(leaderboard(summary), Text(f'Frame {seen} of {self._total}', 'dim'))
+        if self._console.is_terminal:
+            self._live.update(board, refresh=True)
+        elif time.monotonic() - self._printed > _LOG_PERIOD:
+            self._printed = time.monotonic()
+            self._console.print(board)
+
+
+def _table(name: str, *figures: str) -> Table:
+    table = Table(name, box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in figures:
+        table.add_column(column, justify='right')
+    return table
+
+
+def _leaders(rows: dict[str, Figures], by: str, most: int) -> list[tuple[str, Figures]]:
+    return sorted(rows.items(), key=lambda item: -(item[1][by] or 0))[:most]
+
+
+def _accounting(summary: Figures) -> str:
+    radius = '' if summary['radius'] is None else f' at a radius of {summary["radius"]:g} m'
+    asides = {
+        'no_place_in_range': 'of them with no place in range',
+        'without_truth': 'without truth',
+        'unanswered': 'unreadable or unanswered',
+        'dropped': 'dropped to keep up',
+    }
+    counts = [f'{summary[key]} {words}' for key, words in asides.items() if summary[key]]
+    return ', '.join([f'{summary["queries"]} frames scored{radius}', *counts])
+
+
+def _selection(selected: Figures) -> str:
+    if not selected['techniques']:
+        return 'Selected: nothing yet'
+    tracked = selected['tracked_recall_at_1']
+    return (
+        f'Selected: {"+".join(selected["techniques"])} '
+        f'(selector Recall@1 {fraction(selected["recall_at_1"])}'
+        f'{"" if tracked is None else f", tracked {tracked:.3f}"}, {selected["changes"]} changes)'
+    )

@@ -1,0 +1,102 @@
+"""What all of the nodes share: parameters, a steady timer, health, and a clean exit."""
+
+import dataclasses
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, NamedTuple, TypeVar
+
+import cv2
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+from threadpoolctl import threadpool_limits
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.settings import make_settings
+from vpr_complement.ros import topics
+from vpr_complement.ros.statuses import array, status
+
+Settings = TypeVar('Settings')
+
+stopping = threading.Event()
+"""Set when the process should end, by a signal or by a node whose work is done."""
+
+
+def declare(node: Node, kind: type[Settings], changeable: tuple[str, ...] = ()) -> Settings:
+    """Declare a settings class's fields as described parameters, and read them."""
+    values = {}
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        if not node.has_parameter(field.name):
+            # Dynamic typing lets people write 2 for 2.0, and names as a list or as text.
+            descriptor = ParameterDescriptor(
+                description=field.metadata['description'],
+                dynamic_typing=True,
+                read_only=field.name not in changeable,
+            )
+            default = '' if isinstance(field.default, tuple) else field.default
+            node.declare_parameter(field.name, default, descriptor)
+        values[field.name] = node.get_parameter(field.name).value
+    return make_settings(kind, values)
+
+
+def every(node: Node, seconds: float, callback: Callable[[], None]) -> Any:
+    """Call back on the steady clock, which runs on when a simulated one pauses or jumps."""
+    return node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+
+class Health(NamedTuple):
+    """What is wrong with a node, if anything, and its counters."""
+
+    problems: list[str]
+    values: dict[str, Any]
+
+
+def report_health(node: Node, health: Callable[[], Health]) -> None:
+    """Publish a node's health each second, and log each problem as it appears."""
+    publisher = node.create_publisher(DiagnosticArray, topics.DIAGNOSTICS, topics.stream(10))
+    logged: set[str] = set()
+
+    def publish() -> None:
+        problems, values = health()
+        for problem in set(problems) - logged:
+            node.get_logger().warning(problem)
+        logged.clear()
+        logged.update(problems)
+        level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
+        entry = status(node.get_fully_qualified_name(), values, '; '.join(problems) or 'OK', level)
+        entry.hardware_id = 'vpr_complement'
+        publisher.publish(array(node.get_clock().now().nanoseconds, entry))
+
+    every(node, 1.0, publish)
+
+
+def run_node(make: Callable[[ExitStack], Node]) -> int:
+    """Run a node until it is told to stop. It may leave its clean-up on the stack.
+
+    A signal only sets a flag, so that no callback is cut off halfway through a frame.
+    """
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.set())
+    # The nodes run side by side, so threads within each would only fight for the same cores.
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        with ExitStack() as stack:
+            executor = SingleThreadedExecutor()
+            executor.add_node(make(stack))
+            while not stopping.is_set():
+                executor.spin_once(timeout_sec=0.1)
+    except (VprError, OSError) as error:
+        print(f'vpr: {error}', file=sys.stderr)
+        return 2
+    finally:
+        rclpy.try_shutdown()
+    return 0

@@ -1,0 +1,70 @@
+"""Any source as a ROS 2 bag."""
+
+import heapq
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.typesys import Stores, get_typestore
+
+from vpr_complement.core.records import Frame
+from vpr_complement.core.trajectory import NOWHERE, SECOND, Stamp, quaternion_of
+from vpr_complement.sources.pixels import uncompressed
+from vpr_complement.sources.pose_messages import covariance_of
+from vpr_complement.sources.source import Source
+
+IMAGE_TOPIC = '/camera/image_raw'
+TRUTH_TOPIC = '/ground_truth'
+
+_STORE = get_typestore(Stores.ROS2_HUMBLE)
+
+
+def write_bag(source: Source, frames: Iterable[Frame], out: Path) -> None:
+    """Stream frames and their source's truth to an MCAP bag, which appears only once whole."""
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'.{out.name}.') as scratch:
+        bag = Path(scratch) / out.name
+        with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+            links = {}
+            images = ((frame.stamp, IMAGE_TOPIC, _image(frame)) for frame in frames)
+            for stamp, topic, message in heapq.merge(_truth(source), images, key=lambda m: m[0]):
+                kind = message.__msgtype__
+                if topic not in links:
+                    links[topic] = writer.add_connection(topic, kind, typestore=_STORE)
+                writer.write(links[topic], stamp, _STORE.serialize_cdr(message, kind))
+        bag.replace(out)
+
+
+def _make(kind: str, *fields: Any) -> Any:
+    return _STORE.types[kind.replace('/', '/msg/')](*fields)
+
+
+def _header(stamp: Stamp, frame_id: str) -> Any:
+    time = _make('builtin_interfaces/Time', *divmod(stamp, SECOND))
+    return _make('std_msgs/Header', time, frame_id)
+
+
+def _image(frame: Frame) -> Any:
+    raw = uncompressed(frame.picture)
+    layout = raw.height, raw.width, raw.encoding, raw.is_bigendian, raw.step
+    data = np.frombuffer(raw.data, np.uint8)
+    return _make('sensor_msgs/Image', _header(frame.stamp, 'camera'), *layout, data)
+
+
+def _truth(source: Source) -> Iterator[tuple[Stamp, str, Any]]:
+    still = _make('geometry_msgs/Vector3', 0.0, 0.0, 0.0)
+    twist = _make('geometry_msgs/Twist', still, still)
+    twist = _make('geometry_msgs/TwistWithCovariance', twist, np.zeros(36))
+    for stamp, known in source.truth.samples() if source.truth.known() else ():
+        pose = known or NOWHERE
+        point = _make('geometry_msgs/Point', *pose[:3])
+        turn = _make('geometry_msgs/Quaternion', *quaternion_of(pose.yaw))
+        covariance = np.array(covariance_of(0.0, pose.yaw, 0.0))
+        placed = _make('geometry_msgs/Pose', point, turn)
+        placed = _make('geometry_msgs/PoseWithCovariance', placed, covariance)
+        header = _header(stamp, source.frame_id or 'map')
+        yield stamp, TRUTH_TOPIC, _make('nav_msgs/Odometry', header, 'base_link', placed, twist)

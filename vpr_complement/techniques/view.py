@@ -1,0 +1,42 @@
+"""One image as the techniques see it."""
+
+import time
+from collections.abc import Callable, Hashable
+
+import cv2
+import numpy as np
+
+
+class View:
+    """An image, and what has been computed from it, so that techniques share the work."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.image = image
+        self.reused = 0.0
+        """Seconds saved by sharing so far. Adding them back gives a technique's cost alone."""
+        self._results: dict[Hashable, tuple[np.ndarray, float]] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """Compute something, unless it has been computed under this key already."""
+        if key in self._results:
+            self.reused += self._results[key][1]
+        else:
+            start = time.thread_time() + self.reused
+            result = compute()
+            self._results[key] = result, time.thread_time() + self.reused - start
+        return self._results[key][0]
+
+    def square(self, side: int, enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
+        """Give the image, grey or BGR as it came, stretched to a square."""
+        return self.once(('square', side, enlarge), lambda: _resize(self.image, side, enlarge))
+
+    def grey(self, side: int) -> np.ndarray:
+        """Give the image's luma, stretched to a square."""
+        if self.image.ndim == 2:
+            return self.square(side)
+        return _resize(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), side)
+
+
+def _resize(image: np.ndarray, side: int, enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
+    method = cv2.INTER_AREA if min(image.shape[:2]) >= side else enlarge
+    return cv2.resize(image, (side, side), interpolation=method)
