@@ -52,7 +52,8 @@ def _pool() -> list[str]:
                 exported(network)
     except VprError as error:
         plain = [name for name, kind in TECHNIQUES.items() if not kind.networks]
-        print(f'Running only the techniques that need no download ({", ".join(plain)}): {error}')
+        print(f'No networks: {error}')
+        print(f'Running the techniques that need no download: {", ".join(plain)}', flush=True)
         return plain
     return list(DEFAULT_POOL)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from vpr_complement.sources.street import HEIGHT, WIDTH, Street
 
-METRES = 270
+METRES = 240
 
 Condition = Callable[[Street, float, np.random.Generator], np.ndarray]
 
@@ -19,28 +19,27 @@ def clear(street: Street, metres: float, random: np.random.Generator) -> np.ndar
     return street.view(metres)
 
 
+def night(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
+    """Render it in patchy lamplight, with the sky dark and the windows lit."""
+    light = 1 - cv2.cvtColor(street.view(metres), cv2.COLOR_BGR2GRAY)[..., None] / 255
+    return np.clip(light * (12, 28, 40) + 12 * _patches(random), 0, 255).astype(np.uint8)
+
+
 def swerving(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
     """Render it from another lane, with the camera knocked askew."""
-    return street.view(metres, zoom=random.uniform(1.2, 1.35), roll=random.uniform(5, 10), tilt=22)
+    return street.view(metres + random.uniform(-0.4, 0.4), roll=random.uniform(-3, 3), tilt=62)
 
 
-def night(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
-    """Render it under sodium lamps, with the sky dark and the windows lit."""
-    light = 1 - cv2.cvtColor(street.view(metres), cv2.COLOR_BGR2GRAY) / 255
-    lit = light[..., None] ** 2 * (40, 130, 190) + random.normal(6, 2, (HEIGHT, WIDTH, 1))
-    return np.clip(lit, 0, 255).astype(np.uint8)
+def fog(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
+    """Render it through drifting fog."""
+    return (0.07 * street.view(metres) + 180 + 10 * _patches(random)[..., :1]).astype(np.uint8)
 
 
-def snow(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
-    """Render it through haze and falling snow."""
-    image = cv2.GaussianBlur(street.view(metres, tilt=-6), (0, 0), 1.2)
-    image = (image * 0.65 + 75).astype(np.uint8)
-    for x, y in random.integers(0, (WIDTH, HEIGHT), (260, 2)).tolist():
-        cv2.line(image, (x, y), (x + 3, y + 6), (250, 250, 250), 1, cv2.LINE_AA)
-    return image
+def _patches(random: np.random.Generator) -> np.ndarray:
+    return cv2.resize(random.random((3, 5, 3)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
 
 
-CONDITIONS: tuple[Condition, ...] = (swerving, night, snow)
+CONDITIONS: tuple[Condition, ...] = (night, swerving, fog)
 """Each holds for an equal stretch of the second drive."""
 
 
@@ -48,10 +47,11 @@ def render_demo(reference: Path, query: Path, metres: int = METRES) -> None:
     """Write both drives as folders of images with poses."""
     street = Street(metres)
     write_drive(reference, street, ((float(x), clear) for x in range(metres)))
-    frames = np.arange(metres)
-    along = np.clip(frames + 0.8 * np.sin(frames / 5), 0, metres - 1)  # The speed varies.
-    conditions = (CONDITIONS[frame * len(CONDITIONS) // metres] for frame in range(metres))
-    write_drive(query, street, zip(along.tolist(), conditions, strict=True))
+    write_drive(
+        query,
+        street,
+        ((float(x), CONDITIONS[x * len(CONDITIONS) // metres]) for x in range(metres)),
+    )
 
 
 def write_drive(folder: Path, street: Street, frames: Iterable[tuple[float, Condition]]) -> None:

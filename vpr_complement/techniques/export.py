@@ -32,12 +32,16 @@ def cached_export(network: Network) -> Path:
 
 def download(weights: Weights) -> Path:
     """Fetch weights into the hub's cache unless they are there, and give their folder."""
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
+    repository, revision = weights.repository, weights.revision
     try:
         with quietly():
             for name in ('config.json', 'model.safetensors'):
-                file = hf_hub_download(weights.repository, name, revision=weights.revision)
+                if not hub.try_to_load_from_cache(repository, name, revision=revision):
+                    # This fails at once when the hub is out of reach; a download retries for long.
+                    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision))
+                file = hub.hf_hub_download(repository, name, revision=revision)
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise VprError(
             f'cannot download {weights.repository} from huggingface.co ({type(error).__name__}); '
