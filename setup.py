@@ -23,7 +23,7 @@ setup(
     ],
     install_requires=[
         'jinja2>=3',
-        'matplotlib>=3.5',
+        'matplotlib>=3.7',
         'numkong>=7',
         'numpy>=1.24',
         'onnxruntime>=1.16',

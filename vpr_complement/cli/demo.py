@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from types import ModuleType
 
-from vpr_complement.cli import evaluate, replay
+from vpr_complement.cli import evaluate, replay, report
 from vpr_complement.cli import map as map_command
 from vpr_complement.cli.shared import add_output
 from vpr_complement.core.errors import VprError
@@ -36,7 +36,14 @@ def run(arguments: argparse.Namespace) -> None:
     _vpr(map_command, out / 'reference', '--out', out / 'map', '--techniques', ','.join(_pool()))
     if not has_ros():
         print('ROS 2 is not installed (see the [ros] extra), so the graph runs in one process.')
-    _vpr(replay if has_ros() else evaluate, out / 'map', out / 'query', '--out', out / 'run')
+    _vpr(
+        replay if has_ros() else evaluate,
+        out / 'map',
+        out / 'query',
+        '--out',
+        out / 'synthetic_street',
+    )
+    _vpr(report, out / 'synthetic_street', '--out', out / 'report')
 
 
 def _unused(folder: Path) -> Path:

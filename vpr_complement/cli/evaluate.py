@@ -1,19 +1,22 @@
 """vpr evaluate"""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 from vpr_complement.cli.scoring import add_scoring_arguments, show_run
 from vpr_complement.cli.shared import keep_apart, progress
+from vpr_complement.core.records import Truth
 from vpr_complement.core.settings import make_settings, names
 from vpr_complement.evaluation.evaluator import Evaluator, describe_run, recording, vacate_run
+from vpr_complement.evaluation.importer import is_route
 from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.pipeline import Pipeline, match_frames
 from vpr_complement.fusion.choice import read_choice
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.queries import open_queries
+from vpr_complement.maps.queries import lists_places, open_listed_queries, open_queries
 from vpr_complement.sources.source import SourceOptions
 
 add_arguments = add_scoring_arguments
@@ -27,9 +30,15 @@ def run(arguments: argparse.Namespace) -> None:
         read_choice(Path(arguments.selection), place_map.map_id) if arguments.selection else None
     )
     techniques = place_map.choose(names(arguments.techniques or ''))
-    source = open_queries(place_map, Path(arguments.source), make_settings(SourceOptions, given))
-    judge = Judge(places, scoring)
-    info = describe_run(place_map, arguments.source, scoring, route=source.is_route)
+    path, options = Path(arguments.source), make_settings(SourceOptions, given)
+    judge, right = Judge(places, scoring), None
+    if lists_places(place_map, options):
+        source, right = open_listed_queries(place_map, path, options)
+        info = describe_run(place_map, arguments.source, scoring, route=False)
+        info = dataclasses.replace(info, radius=None, route=is_route(right))
+    else:
+        source = open_queries(place_map, path, options)
+        info = describe_run(place_map, arguments.source, scoring, route=source.is_route)
     settings = make_settings(SelectorSettings, given)
     selector = Selector(
         places, techniques, judge.radius, settings, route=info.route, choice=choice, frozen=True
@@ -41,7 +50,10 @@ def run(arguments: argparse.Namespace) -> None:
     with recording(arguments.out, Evaluator(info, places, scoring.window), places) as evaluator:
         pipeline = Pipeline(selector, evaluator)
         matched = match_frames(place_map, matcher, source.frames())
-        for frame, matches, pictures in progress(matched, 'Scoring frames', len(source)):
-            pipeline.step(frame.stamp, matches, judge.truth(source.truth.at(frame.stamp)), pictures)
+        for number, (frame, matches, pictures) in enumerate(
+            progress(matched, 'Scoring frames', len(source))
+        ):
+            truth = Truth(right[number]) if right else judge.truth(source.truth.at(frame.stamp))
+            pipeline.step(frame.stamp, matches, truth, pictures)
         evaluator.finished = True
     show_run(arguments.out)

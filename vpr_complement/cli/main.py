@@ -15,6 +15,8 @@ COMMANDS = {
     'map': 'build a map from a recording, or add techniques to one',
     'evaluate': 'score a recording against a map, without ROS',
     'replay': 'score a recording through the live ROS graph',
+    'import': "make a run of other people's results, or merge runs",
+    'report': 'say which pair to use, in a page with the whole study',
     'bag': 'write any source as a ROS 2 bag',
 }
 

@@ -11,6 +11,7 @@ from vpr_complement.maps.map import MANIFEST, PLAN
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
+from vpr_complement.sources.truth_file import benchmark_truth
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 
 
@@ -42,7 +43,8 @@ def run(arguments: argparse.Namespace) -> None:
     techniques = names(arguments.techniques or '') or DEFAULT_POOL
     sampling = make_settings(Sampling, given) if arguments.spacing or arguments.turn else None
     source = open_source(arguments.source, make_settings(SourceOptions, given))
-    located = not arguments.no_poses
+    located = bool(source.truth.known()) or not benchmark_truth(arguments.source)
+    located = located and not arguments.no_poses
     if arguments.overwrite:
         check_inputs(source, techniques, located=located)
         keep_apart(out, arguments.source, arguments.truth)

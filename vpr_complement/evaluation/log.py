@@ -53,6 +53,10 @@ class RunInfo:
     techniques: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each one's `weights` and `descriptor_bytes`, where known."""
 
+    def radius_for(self, places: Places) -> float:
+        """Give the radius within which a fix counts as right, even if truth went by a file."""
+        return places.default_radius if self.radius is None else self.radius
+
 
 @contextmanager
 def _using(path: Path) -> Iterator[None]:
@@ -142,6 +146,13 @@ class Log:
                     hypotheses = {each[1]: _hypothesis(each[2:]) for each in group}
                     number, group = next(groups, (None, iter(())))
                 yield _observation(row[1:], hypotheses)
+
+    def techniques(self) -> list[str]:
+        """Name the techniques that answered any frame."""
+        with self._connect() as database:
+            return sorted(
+                row[0] for row in database.execute('SELECT DISTINCT technique FROM hypotheses')
+            )
 
     def pictures(self) -> dict[int, dict[str, bytes]]:
         """Give the kept pictures by frame, counted from 0."""

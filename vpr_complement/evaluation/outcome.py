@@ -17,9 +17,10 @@ class Observation:
     answer: Answer | None = None
 
     @property
-    def is_query(self) -> bool:
-        """Whether the frame can be scored."""
-        return self.truth is not None and bool(self.hypotheses)
+    def fair(self) -> dict[str, Hypothesis]:
+        """The hypotheses that count towards recall."""
+        listed = sorted(self.hypotheses.items())
+        return {name: each for name, each in listed if name not in self.ticket.summoned}
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,15 @@ class Outcome:
 class Scorer:
     """Scores frames in order. Each team is fused with weights from earlier frames only."""
 
-    def __init__(self, places: int, max_size: int = 2) -> None:
-        self._fuser = Fuser(places, max_size)
+    def __init__(self, places: int) -> None:
+        self._fuser = Fuser(places)
 
     def score(self, frame: Observation) -> Outcome:
         """Score a frame, and then learn from its truth."""
         if frame.truth is None or not frame.hypotheses:
             return Outcome()
         right = set(frame.truth.places.tolist())
-        fair = {n: h for n, h in sorted(frame.hypotheses.items()) if n not in frame.ticket.summoned}
+        fair = frame.fair
         fusion = self._fuser.fuse(fair)
         teams = zip(
             self._fuser.teams, fusion.best().tolist(), fusion.answered.tolist(), strict=True

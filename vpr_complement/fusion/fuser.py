@@ -38,6 +38,10 @@ class Fusion:
             return np.full(len(self.logits), -1)
         return np.where(self.logits.max(axis=1) > 0, self.places[self.logits.argmax(axis=1)], -1)
 
+    def merits(self, right_places: np.ndarray) -> np.ndarray:
+        """Give the probability that each team puts on the right places."""
+        return np.asarray(self.probabilities @ np.isin(self.places, right_places, kind='sort'))
+
     def hypothesis(self, team: int) -> Hypothesis:
         """Give a team's shortlist, with probabilities for scores."""
         order = np.argsort(-self.logits[team], kind='stable')[:TOP_K]

@@ -205,7 +205,7 @@ class Selector:
         fusion = frame.fusion
         members = self.fuser.members[: len(fusion.answered)]
         if self.settings.criterion == 'fused_recall':
-            merits = fusion.probabilities @ np.isin(fusion.places, right_places, kind='sort')
+            merits = fusion.merits(right_places)
         else:
             # Beside a fixed primary, complementarity ranks the pairs as MAPE does.
             right = set(right_places.tolist())

@@ -131,6 +131,7 @@ class _Builder:
             'origin': self.source.local.origin,
             'camera': self.source.camera,
             'is_route': self.source.is_route and located,
+            'frames': len(self.source),
             'sampling': dataclasses.asdict(sampling),
             'exact': exact,
             'techniques': {},

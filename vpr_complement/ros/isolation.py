@@ -46,7 +46,7 @@ def _environment(domain: int) -> dict[str, str]:
         'FASTRTPS_DEFAULT_PROFILES_FILE': _PROFILE,
         'FASTDDS_DEFAULT_PROFILES_FILE': _PROFILE,
         'ROS_AUTOMATIC_DISCOVERY_RANGE': 'SYSTEM_DEFAULT',
-        'ROS_LOCALHOST_ONLY': '0',
+        'ROS_LOCALHOST_ONLY': '',
         'ROS_STATIC_PEERS': '',
         'ROS_DISCOVERY_SERVER': '',
     }

@@ -1,0 +1,88 @@
+"""The study from arrays, for notebooks. docs/api.md has examples."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.records import Ticket
+from vpr_complement.evaluation.importer import Imported, common_shape
+from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.evaluation.scores import from_descriptors, from_matrix, normalised
+from vpr_complement.sources.truth_file import right_places
+from vpr_complement.study.dataset import Dataset
+from vpr_complement.study.inference import (
+    difference_interval,
+    holm,
+    mcnemar,
+    recall_interval,
+    table,
+)
+from vpr_complement.study.metrics import bounds, precision_recall
+from vpr_complement.study.recommendation import Recommendation, recommend
+from vpr_complement.study.runs import Run, set_size
+from vpr_complement.study.tables import Rows, all_tables
+
+__all__ = [
+    'Dataset',
+    'Study',
+    'VprError',
+    'bounds',
+    'dataset',
+    'difference_interval',
+    'holm',
+    'load_run',
+    'mcnemar',
+    'precision_recall',
+    'recall_interval',
+    'study',
+    'table',
+]
+
+
+@dataclass(frozen=True)
+class Study:
+    """The report's tables, each a list of rows that `pandas.DataFrame` takes, and its verdict."""
+
+    tables: dict[str, Rows]
+    recommendation: Recommendation
+
+
+def dataset(
+    scores: Mapping[str, Any], truth: Any, name: str = 'data', distances: Collection[str] = ()
+) -> Dataset:
+    """Score arrays.
+
+    Each technique has a query-by-place matrix, or a tuple of query and place descriptors. Truth is a
+    query-by-place mask, or each query's right place or places.
+    """
+    if not scores:
+        raise VprError('there are no scores')
+    wrapped = [
+        from_descriptors(key, np.asarray(value[0]), np.asarray(value[1]), key)
+        if isinstance(value, tuple)
+        else from_matrix(key, np.asarray(value), key)
+        for key, value in scores.items()
+    ]
+    right = right_places(truth, *common_shape(wrapped), 'the truth')
+    imported = Imported(wrapped, right, distances=[normalised(key) for key in distances])
+    frames = (Observation(Ticket(stamp), found, known) for stamp, found, known in imported)
+    techniques = imported.techniques
+    return Dataset(
+        name, imported.info, imported.places, techniques, frames, set_size(len(techniques))
+    )
+
+
+def load_run(
+    path: str | Path, radius: float | None = None, heading: float | None = None
+) -> Dataset:
+    """Read a run, judged again if a radius in metres or a heading tolerance in degrees is given."""
+    return Run(Path(path), radius, heading).dataset(Path(path).resolve().name)
+
+
+def study(*datasets: Dataset) -> Study:
+    """Compare the techniques over one or more data sets."""
+    return Study(all_tables(datasets), recommend(datasets))

@@ -1,0 +1,65 @@
+"""vpr report"""
+
+import argparse
+from pathlib import Path
+
+from vpr_complement.cli.shared import add_output, keep_apart
+from vpr_complement.core.files import locked, vacate
+from vpr_complement.core.settings import make_settings
+from vpr_complement.evaluation.judge import ScoringSettings
+from vpr_complement.report.page import PAGE, SELECTION, build_report, write_report
+from vpr_complement.study.runs import Run, dataset_names
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command line."""
+    parser.add_argument('runs', metavar='RUN', type=Path, nargs='+', help='each one is a data set')
+    add_output(parser, 'report')
+    parser.add_argument(
+        '--radius', type=metres, help="score at this radius instead of each run's own"
+    )
+    parser.add_argument(
+        '--heading', type=float, help='score with this heading tolerance, in degrees'
+    )
+    parser.add_argument(
+        '--radii',
+        type=metres,
+        nargs='+',
+        default=[],
+        help='radii for Recall@N; by default they suit the site',
+    )
+    parser.add_argument(
+        '--max-techniques',
+        type=int,
+        choices=range(2, 9),
+        metavar='N',
+        help='the largest sets to fuse (default: 4, or fewer for over nine techniques)',
+    )
+
+
+def metres(text: str) -> float:
+    """Read a distance."""
+    if not 0 <= float(text) < float('inf'):
+        raise ValueError
+    return float(text)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Write the page, its tables and figures, and the selection file."""
+    out = arguments.out
+    make_settings(ScoringSettings, vars(arguments))
+    runs = [Run(path, arguments.radius, arguments.heading) for path in arguments.runs]
+    names = dataset_names(arguments.runs)
+    keep_apart(out, *arguments.runs)
+    if not arguments.overwrite:
+        vacate(out, PAGE, overwrite=False)
+    datasets = [
+        each.dataset(name, arguments.max_techniques, arguments.radii)
+        for each, name in zip(runs, names, strict=True)
+    ]
+    files, recommendation = build_report(runs, datasets)
+    vacate(out, PAGE, overwrite=arguments.overwrite)
+    with locked(out):
+        write_report(files, out)
+    print(recommendation.sentence())
+    print(f'Report: {out / PAGE}\nSelection: {out / SELECTION}')

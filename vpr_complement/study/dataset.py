@@ -1,0 +1,150 @@
+"""One run's queries as arrays, which all of the study's figures are computed from."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.places import Places
+from vpr_complement.core.records import Hypothesis, Team, Truth
+from vpr_complement.core.trajectory import NOWHERE, SECOND, wrap
+from vpr_complement.evaluation.log import RunInfo
+from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.fusion.fuser import Fuser
+from vpr_complement.study.metrics import RANKS
+
+_STANDSTILL = 0.05
+"""Metres a second."""
+_ROAD_METRES = 500
+
+
+def site_radii(places: Places, radius: float | None) -> list[float]:
+    """Give radii that suit a site: 5 m and 25 m on roads, and multiples of its own indoors."""
+    if radius is None:
+        return []
+    road = np.ptp(places.positions, axis=0).max() >= _ROAD_METRES
+    return sorted({radius, *((5.0, 25.0) if road else (radius / 2, radius * 2.5))})
+
+
+class Dataset:
+    """Rows are the scored frames, in order. Columns are techniques, or teams."""
+
+    def __init__(
+        self,
+        name: str,
+        info: RunInfo,
+        places: Places,
+        techniques: Sequence[str],
+        frames: Iterable[Observation],
+        max_size: int = 3,
+        radii: Sequence[float] = (),
+    ) -> None:
+        self.name, self.info, self.places = name, info, places
+        self.techniques = sorted(techniques)
+        self.radii = list(
+            radii if info.radius is not None and radii else site_radii(places, info.radius)
+        )
+        self.counts: Counter[str] = Counter()
+        self._fuser = Fuser(len(places), max_size, self.techniques)
+        self.teams: list[Team] = self._fuser.teams
+        """Single techniques too, whose fused answer is their calibrated one."""
+        self.selections: list[Team] = []
+        self._previous: Observation | None = None
+        rows = []
+        for number, frame in enumerate(frames):
+            self.counts['dropped'] += frame.ticket.dropped
+            if frame.truth is not None and frame.hypotheses:
+                rows.append(self._row(number, frame, frame.truth))
+            else:
+                self.counts['without truth' if frame.hypotheses else 'unanswered'] += 1
+        if not rows:
+            raise VprError(f'the run {name} holds no frame with both truth and an answer')
+        columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        self.frame = columns['frame']
+        self.position, self.standing = columns['position'], columns['standing']
+        self.right_count = columns['right_count']
+        """By query: how many places are right, and then how many are within each radius."""
+        self.rank = columns['rank']
+        """By query and technique: where the first right place comes, from 1; 0 if unanswered."""
+        self.nearest = columns['nearest']
+        """By query, technique and rank: metres from the truth to the nearest of that many places."""
+        self.score, self.latency = columns['score'], columns['latency']
+        self.fused, self.merit = columns['fused'], columns['merit']
+        self.selected, self.tracked = columns['selected'], columns['tracked']
+        self.answered, self.hit = self.rank > 0, self.rank == 1
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def columns(self, team: Team) -> list[int]:
+        """Give a team's columns among the techniques."""
+        return [self.techniques.index(name) for name in team]
+
+    def shared(self, *teams: Team) -> np.ndarray:
+        """Mark the queries that every member of these teams answered."""
+        return np.asarray(self.answered[:, self.columns(sum(teams, ()))].all(axis=1))
+
+    def fused_hits(self, team: Team) -> np.ndarray:
+        """Mark the queries that a team, fused, gets right."""
+        return self.fused[:, self.teams.index(team)]
+
+    def cost(self, team: Team) -> float | None:
+        """Give the members' mean milliseconds of one core, added up."""
+        measured = [column[np.isfinite(column)] for column in self.latency[:, self.columns(team)].T]
+        return (
+            sum(1e3 * float(each.mean()) for each in measured) if all(map(len, measured)) else None
+        )
+
+    def _row(self, number: int, frame: Observation, truth: Truth) -> dict[str, object]:
+        pose, right = truth.pose or NOWHERE, set(truth.places.tolist())
+        fair = frame.fair
+        fusion = self._fuser.fuse(fair)
+        self._fuser.learn(fusion, truth.places)
+        hypotheses = [fair.get(name) for name in self.techniques]
+        answer = frame.answer
+        self.selections.append(answer.selection.techniques if answer else ())
+        heading = math.radians(self.info.heading)
+        return {
+            'frame': number,
+            'position': pose[:2],
+            'standing': self._stands(frame),
+            'right_count': [
+                len(right),
+                *(len(self.places.near(pose, r, heading)) for r in self.radii),
+            ],
+            'rank': np.array([_rank(each, right) for each in hypotheses], np.int16),
+            'nearest': np.array([self._nearest(each, truth) for each in hypotheses]),
+            'score': np.float32(
+                [h.scores[0] if h and len(h.scores) else -np.inf for h in hypotheses]
+            ),
+            'latency': np.float32([each.latency if each else np.nan for each in hypotheses]),
+            'fused': np.isin(fusion.best(), truth.places, kind='sort'),
+            'merit': fusion.merits(truth.places).astype(np.float16),
+            'selected': bool(answer and answer.place in right),
+            'tracked': bool(answer and answer.fix and answer.fix.place in right),
+        }
+
+    def _nearest(self, hypothesis: Hypothesis | None, truth: Truth) -> np.ndarray:
+        metres = np.full(max(RANKS), np.inf, np.float32)
+        if self.radii and truth.pose and hypothesis:
+            listed = hypothesis.places[: len(metres)]
+            apart = np.linalg.norm(self.places.positions[listed] - truth.pose[:3], axis=1)
+            turn = np.degrees(np.abs(wrap(self.places.yaws[listed] - truth.pose.yaw)))
+            metres[: len(listed)] = np.where(turn > self.info.heading + 1e-7, np.inf, apart)
+        return np.minimum.accumulate(metres)[np.subtract(RANKS, 1)]
+
+    def _stands(self, frame: Observation) -> bool:
+        before, self._previous = self._previous, frame
+        if not (before and before.truth and before.truth.pose and frame.truth and frame.truth.pose):
+            return False
+        seconds = abs(frame.ticket.stamp - before.ticket.stamp) / SECOND
+        return math.dist(before.truth.pose[:3], frame.truth.pose[:3]) <= _STANDSTILL * seconds
+
+
+def _rank(hypothesis: Hypothesis | None, right: set[int]) -> int:
+    if hypothesis is None:
+        return 0
+    listed = hypothesis.places[: max(RANKS)].tolist()
+    return next((rank for rank, place in enumerate(listed, 1) if place in right), max(RANKS) + 1)

@@ -1,0 +1,144 @@
+"""Which pair? Chosen on half of the frames, and measured on the other half."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.records import Team
+from vpr_complement.study.dataset import Dataset
+from vpr_complement.study.inference import Estimate, difference_interval, recall_interval
+
+_STRETCHES = 12
+_ENOUGH_FRAMES = 30
+_WORTH_RUNNING = 0.02
+"""A second technique that surely adds less recall than this is not worth its cost."""
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """Recalls are means over the data sets, on frames that had no part in the choice."""
+
+    verdict: Literal['pair', 'single', 'thin']
+    pair: Team | None
+    single: Team
+    pair_recall: Estimate | None
+    single_recall: Estimate | None
+    gain: Estimate | None
+    frames: int
+    pair_cost: float | None
+    single_cost: float | None
+
+    @property
+    def team(self) -> Team:
+        """What to run."""
+        return self.single if self.verdict == 'single' or self.pair is None else self.pair
+
+    def sentence(self) -> str:
+        """Say it."""
+        single = f'{self.single[0]} alone'
+        if self.single_recall is None:
+            return (
+                f'The evidence is too thin to recommend anything: {self.frames} frames to test on.'
+            )
+        alone = f'{_percent(self.single_recall)}{_cost(self.single_cost)}'
+        tested = f'on {self.frames} frames not used to choose'
+        if self.pair is None or self.pair_recall is None or self.gain is None:
+            thin = ', which is too thin to rely on' if self.verdict == 'thin' else ''
+            return (
+                f'There is no pair to compare: {single} has a Recall@1 of {alone}, {tested}{thin}.'
+            )
+        pair, both = ' + '.join(self.pair), f'{_percent(self.pair_recall)}{_cost(self.pair_cost)}'
+        if self.verdict == 'pair':
+            return f'Use {pair}: expect a Recall@1 of {both}, {tested} it, against {alone} for {single}.'
+        if self.verdict == 'single':
+            return (
+                f'One technique is enough: expect a Recall@1 of {alone} from {single}, {tested} it; '
+                f'the best pair, {pair}, gets {both}.'
+            )
+        return (
+            f'The evidence is too thin to say that a pair beats one technique: the likeliest, {pair}, '
+            f'has a Recall@1 of {both}, {tested} it, against {alone} for {single}.'
+        )
+
+
+def _percent(estimate: Estimate) -> str:
+    return f'{estimate.value:.1%} (95% interval {estimate.low:.0%} to {estimate.high:.0%})'
+
+
+def _cost(milliseconds: float | None) -> str:
+    return '' if milliseconds is None else f' at {milliseconds:.0f} ms a frame'
+
+
+def choosing(data: Dataset) -> np.ndarray:
+    """Mark the queries that choose: every other stretch, so both halves meet all conditions."""
+    return np.asarray(np.arange(len(data)) * min(_STRETCHES, len(data)) // len(data) % 2 == 0)
+
+
+def common_techniques(runs: Sequence[Dataset]) -> list[str]:
+    """Name the techniques that every run has."""
+    common = set(runs[0].techniques)
+    for data in runs[1:]:
+        if not (common := common & set(data.techniques)):
+            raise VprError(
+                f'the run {data.name} has no technique in common with the runs before it'
+            )
+    return sorted(common)
+
+
+def recommend(runs: Sequence[Dataset]) -> Recommendation:
+    """Compare the best pair with the best single technique, both calibrated."""
+    common = set(common_techniques(runs))
+    teams = [team for team in runs[0].teams if common.issuperset(team)]
+    single = _best(runs, [team for team in teams if len(team) == 1]) or (min(common),)
+    pair = _best(runs, [team for team in teams if len(team) == 2])
+    tests = [(data, ~choosing(data) & data.shared(single, pair or ())) for data in runs]
+    tests = [(data, mask) for data, mask in tests if mask.any()]
+    frames = sum(int(mask.sum()) for _, mask in tests)
+    alone = [data.fused_hits(single)[mask] for data, mask in tests]
+    both = [data.fused_hits(pair)[mask] for data, mask in tests] if pair else []
+    gain = (
+        difference_interval(*(b.astype(int) - a for a, b in zip(alone, both, strict=True)))
+        if both
+        else None
+    )
+    verdict: Literal['pair', 'single', 'thin'] = 'thin'
+    if frames >= _ENOUGH_FRAMES and (gain is None or gain.high < _WORTH_RUNNING):
+        verdict = 'single'
+    elif frames >= _ENOUGH_FRAMES and gain and gain.low > 0:
+        verdict = 'pair'
+    return Recommendation(
+        verdict,
+        pair,
+        single,
+        recall_interval(*both) if both else None,
+        recall_interval(*alone) if alone else None,
+        gain,
+        frames,
+        _mean_cost(runs, pair) if pair else None,
+        _mean_cost(runs, single),
+    )
+
+
+def _best(runs: Sequence[Dataset], teams: list[Team]) -> Team | None:
+    """Rank as the selector does. Each team is set against the field's mean on its own frames."""
+    leads = np.zeros(len(teams))
+    seen = np.zeros(len(teams), bool)
+    for data in runs if teams else ():
+        answered = np.array([data.shared(team) & choosing(data) for team in teams]).T
+        merits = (
+            data.merit[:, [data.teams.index(team) for team in teams]].astype(np.float32) * answered
+        )
+        field = merits.sum(axis=1, keepdims=True) / np.maximum(
+            answered.sum(axis=1, keepdims=True), 1
+        )
+        leads += ((merits - field) * answered).sum(axis=0) / np.maximum(answered.sum(axis=0), 1)
+        seen |= answered.any(axis=0)
+    return teams[int(np.where(seen, leads, -np.inf).argmax())] if seen.any() else None
+
+
+def _mean_cost(runs: Sequence[Dataset], team: Team) -> float | None:
+    costs = [cost for data in runs if (cost := data.cost(team)) is not None]
+    return float(np.mean(costs)) if costs else None

@@ -1,0 +1,85 @@
+"""Reading runs for the study, under their own radius or another."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.records import Team
+from vpr_complement.evaluation.judge import Judge, ScoringSettings
+from vpr_complement.evaluation.log import Log
+from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.fusion.choice import Choice
+from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.study.dataset import Dataset
+
+_TEAMS = 300
+
+
+def set_size(techniques: int) -> int:
+    """Give the largest sets worth fusing by default: up to four, while they number a few hundred."""
+    fits = (n for n in (4, 3) if sum(math.comb(techniques, k + 1) for k in range(n)) <= _TEAMS)
+    return next(fits, 2)
+
+
+class Run:
+    """A run's frames, judged again if a radius or a heading tolerance is given."""
+
+    def __init__(
+        self, path: Path, radius: float | None = None, heading: float | None = None
+    ) -> None:
+        self.log = Log(path)
+        self.info = self.log.info
+        self._judge: Judge | None = None
+        if radius is None and heading is None:
+            return
+        if self.info.radius is None:
+            raise VprError(
+                f'the run {path} was scored by a truth file, so it takes no radius or heading'
+            )
+        scoring = ScoringSettings(
+            self.info.radius if radius is None else radius,
+            self.info.heading if heading is None else heading,
+        )
+        self.info = dataclasses.replace(self.info, radius=scoring.radius, heading=scoring.heading)
+        self._judge = Judge(self.log.places, scoring)
+
+    def __iter__(self) -> Iterator[Observation]:
+        for frame in self.log:
+            if self._judge and frame.truth:
+                frame = dataclasses.replace(frame, truth=self._judge.truth(frame.truth.pose))
+            yield frame
+
+    def dataset(
+        self, name: str, max_size: int | None = None, radii: Sequence[float] = ()
+    ) -> Dataset:
+        """Turn the frames into arrays."""
+        techniques = self.log.techniques()
+        size = max_size or set_size(len(techniques))
+        return Dataset(name, self.info, self.log.places, techniques, self, size, radii)
+
+
+def dataset_names(paths: Sequence[Path]) -> list[str]:
+    """Name runs by the shortest ends of their paths that tell them apart."""
+    parts = [path.resolve().parts for path in paths]
+    if len(set(parts)) < len(parts):
+        twice = next(path for index, path in enumerate(paths) if parts[index] in parts[:index])
+        raise VprError(f'the run {twice} is given twice')
+    depth = 1
+    while len({each[-depth:] for each in parts}) < len(parts):
+        depth += 1
+    return ['/'.join(each[-depth:]) for each in parts]
+
+
+def calibrate(runs: Sequence[Run], team: Team) -> Choice:
+    """Learn a team's weights, confidence and errors from runs on one map."""
+    info, places = runs[0].info, runs[0].log.places
+    settings = SelectorSettings(max_techniques=len(team), pinned=team)
+    selector = Selector(places, team, info.radius_for(places), settings, route=info.route)
+    for run in runs:
+        for frame in run:
+            if frame.truth and set(team) <= set(frame.hypotheses):
+                selector.answer(frame.ticket.stamp, {name: frame.hypotheses[name] for name in team})
+                selector.learn(frame.ticket.stamp, frame.truth)
+    return selector.choice(team, info.map_id)

@@ -1,0 +1,186 @@
+"""The study's tables. Each is a list of rows with the same keys; None is a figure that has no value."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.records import Team
+from vpr_complement.evaluation.complementarity import Table, share
+from vpr_complement.study.dataset import Dataset
+from vpr_complement.study.inference import holm, mcnemar, recall_interval, table
+from vpr_complement.study.metrics import (
+    RANKS,
+    Curve,
+    bounds,
+    chance_recall,
+    precision_recall,
+    realised,
+)
+
+Rows = list[dict[str, Any]]
+
+
+def _mean(hits: np.ndarray) -> float | None:
+    return share(int(hits.sum()), len(hits))
+
+
+def _with_interval(key: str, hits: np.ndarray) -> dict[str, float | None]:
+    _, low, high = recall_interval(hits) if len(hits) else (None, None, None)
+    return {key: _mean(hits), f'{key}_low': low, f'{key}_high': high}
+
+
+def pair_table(data: Dataset, first: str, second: str) -> Table:
+    """Count two techniques' hits on the queries that both answered."""
+    return table(*data.hit[data.shared((first, second))][:, data.columns((first, second))].T)
+
+
+def curve(data: Dataset, name: str) -> Curve:
+    """Trace a technique's precision and recall."""
+    column, answered = data.techniques.index(name), data.shared((name,))
+    return precision_recall(data.score[answered, column], data.hit[answered, column])
+
+
+def datasets(data: Dataset) -> Rows:
+    """Account for a run's frames, and give the selector's own score."""
+    spoke = np.array([bool(team) for team in data.selections])
+    row = {
+        'dataset': data.name,
+        'places': len(data.places),
+        'radius': data.info.radius,
+        'heading': data.info.heading,
+        'queries': len(data),
+        'no_place_in_range': int((data.right_count[:, 0] == 0).sum()),
+        'standstill': int(data.standing.sum()),
+        'without_truth': data.counts['without truth'],
+        'dropped': data.counts['dropped'] + data.counts['unanswered'],
+        'chance_recall_at_1': chance_recall(data.right_count[:, 0], len(data.places), 1),
+        'selector_recall_at_1': _mean(data.selected[spoke]),
+        'tracked_recall_at_1': _mean(data.tracked[spoke]) if data.info.route else None,
+    }
+    return [row]
+
+
+def techniques(data: Dataset) -> Rows:
+    """Give each technique's figures."""
+    rows = []
+    for column, name in enumerate(data.techniques):
+        answered, hit = data.answered[:, column], data.hit[:, column]
+        traced, details = curve(data, name), data.info.techniques.get(name, {})
+        rows.append(
+            {
+                'dataset': data.name,
+                'technique': name,
+                'n': int(answered.sum()),
+                **_with_interval('recall_at_1', hit[answered]),
+                'calibrated_recall_at_1': _mean(data.fused_hits((name,))[answered]),
+                'recall_moving_in_range': _mean(
+                    hit[answered & ~data.standing & (data.right_count[:, 0] > 0)]
+                ),
+                'area_under_pr': traced.area,
+                'recall_at_full_precision': traced.recall_at_full_precision,
+                'latency_ms': data.cost((name,)),
+                'descriptor_bytes': details.get('descriptor_bytes'),
+                'weights': ', '.join(details.get('weights', [])),
+            }
+        )
+    return rows
+
+
+def recall_at_n(data: Dataset) -> Rows:
+    """Give Recall@N at each radius or, without poses, by the truth file. Chance comes first."""
+    rows = []
+    for index, radius in enumerate(data.radii, 1) if data.radii else [(0, None)]:
+        counts = data.right_count[:, index]
+        recalls = {'(chance)': [chance_recall(counts, len(data.places), rank) for rank in RANKS]}
+        found: dict[str, list[Any]] = dict(recalls)
+        for column, name in enumerate(data.techniques):
+            if radius is None:
+                within = data.rank[:, column, None] <= RANKS
+            else:
+                within = data.nearest[:, column] <= np.float32(radius + 1e-6)
+            found[name] = [_mean(hits) for hits in within[data.answered[:, column]].T]
+        for name, values in found.items():
+            ranks = {f'recall_at_{rank}': value for rank, value in zip(RANKS, values, strict=True)}
+            rows.append({'dataset': data.name, 'radius': radius, 'technique': name, **ranks})
+    return rows
+
+
+def _team(data: Dataset, team: Team) -> dict[str, Any]:
+    shared = data.shared(team)
+    hits = data.hit[shared][:, data.columns(team)]
+    mape, fused = _mean(hits.any(axis=1)), data.fused_hits(team)[shared]
+    best = _mean(hits[:, hits.sum(axis=0).argmax()])
+    return {
+        'dataset': data.name,
+        'techniques': '+'.join(team),
+        'n': int(shared.sum()),
+        'best_member': best,
+        'mape': mape,
+        **_with_interval('fused_recall_at_1', fused),
+        'realised': realised(_mean(fused) or 0, mape or 0, best or 0),
+        'latency_ms': data.cost(team),
+    }
+
+
+def _best_first(rows: Rows) -> Rows:
+    return sorted(rows, key=lambda row: -(row['fused_recall_at_1'] or 0))
+
+
+def pairs(data: Dataset) -> Rows:
+    """Give each pair's table, MAPE, real fused recall and McNemar's test, best first."""
+    teams = list(itertools.combinations(data.techniques, 2))
+    tables = [pair_table(data, *team) for team in teams]
+    p_values = [mcnemar(counts) for counts in tables]
+    rows = [
+        _team(data, team)
+        | counts._asdict()
+        | {
+            'second_covers_first': counts.complementarity,
+            'first_covers_second': counts.swapped().complementarity,
+            'mcnemar_p': p,
+            'mcnemar_p_holm': corrected,
+        }
+        for team, counts, p, corrected in zip(teams, tables, p_values, holm(p_values), strict=True)
+    ]
+    return _best_first(rows)
+
+
+def sets(data: Dataset) -> Rows:
+    """Give the figures of three and more techniques, best first."""
+    return _best_first([_team(data, team) for team in data.teams if len(team) > 2])
+
+
+def complementarity(data: Dataset) -> Rows:
+    """Give the share of each primary technique's misses that each other one gets right."""
+    rows = []
+    for primary, other in itertools.permutations(data.techniques, 2):
+        shared = data.shared((primary, other))
+        first, second = data.hit[shared][:, data.columns((primary, other))].T
+        names = {'dataset': data.name, 'primary': primary, 'other': other}
+        rows.append(
+            names
+            | {'misses': int((~first).sum())}
+            | _with_interval('complementarity', second[~first])
+        )
+    return rows
+
+
+def complementarity_bounds(rows: Rows) -> Rows:
+    """Give the bounds of those rows over the data sets that have both techniques."""
+    values: dict[tuple[str, str], list[float | None]] = {}
+    for row in rows:
+        values.setdefault((row['primary'], row['other']), []).append(row['complementarity'])
+    return [
+        {'primary': primary, 'other': other, 'datasets': sum(v is not None for v in found)}
+        | dict(zip(('lower', 'median', 'upper'), bounds(found) or [None] * 3, strict=True))
+        for (primary, other), found in sorted(values.items())
+    ]
+
+
+def all_tables(runs: Sequence[Dataset]) -> dict[str, Rows]:
+    """Give every table, by name."""
+    makers = datasets, techniques, recall_at_n, pairs, sets, complementarity
+    tables = {make.__name__: [row for data in runs for row in make(data)] for make in makers}
+    return tables | {'bounds': complementarity_bounds(tables['complementarity'])}
