@@ -13,10 +13,12 @@
   <!-- rosdep cannot install ONNX Runtime, rosbags or NumKong; docs/install.md has the pip step. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>message_filters</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-venv</exec_depend>
@@ -31,6 +33,7 @@
   <exec_depend>std_srvs</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
+  <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

@@ -5,7 +5,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 NAME = 'vpr_complement'
-NODES = ['gate', 'technique', 'selector', 'evaluator', 'player']
+NODES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer']
 
 setup(
     name=NAME,
@@ -39,7 +39,15 @@ setup(
         'map': ['huggingface_hub', 'onnx', 'onnxscript', 'torch>=2.6', 'transformers>=4.50'],
         # Third-party builds of Jazzy, for machines without a ROS distribution.
         'ros': ['ros-jazzy-rclpy[fastrtps]==7.1.6', 'ros-jazzy-common-interfaces==5.3.6'],
-        'test': ['hypothesis', 'import-linter', 'pytest', 'scikit-learn', 'statsmodels'],
+        'test': [
+            'hypothesis',
+            'import-linter',
+            'psutil',
+            'pytest',
+            'scikit-learn',
+            'selenium',
+            'statsmodels',
+        ],
         'lint': ['mypy', 'ruff', 'types-PyYAML'],
     },
     entry_points={

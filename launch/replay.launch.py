@@ -4,7 +4,17 @@ from launch import LaunchDescription
 
 from vpr_complement.ros import launching
 
-PARAMETERS = ['map', 'source', 'run', 'radius', 'rate', 'techniques', 'selection', 'autostart']
+PARAMETERS = [
+    'map',
+    'source',
+    'run',
+    'radius',
+    'rate',
+    'techniques',
+    'selection',
+    'autostart',
+    'viewer',
+]
 READING = ['image_topic', 'truth_topic', 'base_frame', 'truth']
 
 

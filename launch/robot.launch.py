@@ -13,6 +13,7 @@ PARAMETERS = [
     'sleep',
     'use_sim_time',
     'autostart',
+    'viewer',
 ]
 TOPICS = {
     'image': 'camera topic, raw or compressed',

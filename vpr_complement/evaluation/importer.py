@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Imported:
         for each in scores:
             self._check_direction(each)
 
-        details = {
+        details: dict[str, dict[str, Any]] = {
             each.name: {'weights': [], 'descriptor_bytes': each.descriptor_bytes} for each in scores
         }
         for run in runs:

@@ -21,6 +21,8 @@ class Located(NamedTuple):
 
     fix: Fix
     cues: np.ndarray | None
+    news: bool = True
+    """False where the frame repeats the one before, and so has nothing to teach."""
 
 
 class Locator:
@@ -32,7 +34,7 @@ class Locator:
         self._places, self._radius, self._min_confidence = places, radius, min_confidence
         self._tracker = Tracker(len(places)) if route else None
         self._cues = Cues()
-        self._last: Located | None = None
+        self.latest: Located | None = None
         self.integrity = Integrity(radius)
 
     def locate(
@@ -58,23 +60,25 @@ class Locator:
         news = tracker.update(stamp, places, logits, moved)
         if not len(tracker.places):
             return None
-        if not news and self._last:
-            return self._last
+        if not news and self.latest:
+            return self.latest._replace(news=False)
         place = tracker.best()
         alike = self._alike(place)
         cues = self._cues.observe(
             float(tracker.posterior[np.isin(tracker.places, alike, kind='sort')].sum()),
             float(probabilities[np.isin(places, alike, kind='sort')].sum()),
-            self._last is not None
-            and (abs(place - self._last.fix.place) <= _JUMP or self._last.fix.place in alike),
+            self.latest is not None
+            and (abs(place - self.latest.fix.place) <= _JUMP or self.latest.fix.place in alike),
             hypotheses,
             alike,
         )
-        self._last = self._located(place, self.integrity.probability(cues), cues)
-        return self._last
+        self.latest = self._located(place, self.integrity.probability(cues), cues)
+        return self.latest
 
     def learn(self, located: Located, truth: Truth) -> None:
         """Refine confidence and covariance. The tracker is not told."""
+        if not located.news:
+            return
         pose = self._places.pose(located.fix.place)
         turned = truth.pose is not None and abs(wrap(pose.yaw - truth.pose.yaw)) > HEADING_TOLERANCE
         right = located.fix.place in truth.places and not turned
@@ -86,7 +90,7 @@ class Locator:
     def _alike(self, place: int) -> np.ndarray:
         """List the places for which this one would be a right fix."""
         around, yaws = self._places.around(place, self._radius), self._places.yaws
-        return around[~(np.abs(wrap(yaws[around] - yaws[place])) > HEADING_TOLERANCE)]
+        return np.compress(~(np.abs(wrap(yaws[around] - yaws[place])) > HEADING_TOLERANCE), around)
 
     def _located(self, place: int, confidence: float, cues: np.ndarray | None) -> Located:
         variances = self.integrity.position_variance, self.integrity.yaw_variance

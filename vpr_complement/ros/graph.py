@@ -32,6 +32,7 @@ SETTINGS: dict[str, tuple[type, ...]] = {
         own.RouteParameters,
         ScoringSettings,
     ),
+    'viewer': (own.GraphParameters,),
     'player': (own.GraphParameters, own.PlayerParameters, SourceOptions),
 }
 """Each kind of node, which is also its module's name, and the settings that it takes."""
@@ -61,7 +62,8 @@ def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
                 f'{file} selects {choices(absent)}, which is not among {choices(techniques)}'
             )
     given = {**given, 'techniques': techniques}
-    nodes = [_node(kind, kind, given) for kind in ('gate', 'selector', 'evaluator')]
+    viewer = ['viewer'] if make_settings(own.LaunchOptions, given).viewer else []
+    nodes = [_node(kind, kind, given) for kind in ('gate', 'selector', 'evaluator', *viewer)]
     groups = by_backbone(techniques)
     return nodes + [_node('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
 
@@ -98,7 +100,7 @@ def replay_graph(
 
 
 def _node(kind: str, name: str, given: Mapping[str, Any]) -> NodeSpec:
-    parameters = (
+    parameters: dict[str, Any] = (
         {'use_sim_time': str(given['use_sim_time']).lower() == 'true'}
         if 'use_sim_time' in given
         else {}

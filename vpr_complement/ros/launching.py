@@ -16,6 +16,7 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.evaluation.evaluator import vacate_run
 from vpr_complement.ros.graph import SETTINGS, NodeSpec, replay_graph, robot_graph
 from vpr_complement.ros.isolation import private_domain
+from vpr_complement.ros.parameters import LaunchOptions
 
 PACKAGE = 'vpr_complement'
 
@@ -81,7 +82,7 @@ def _description(
     start: Callable[[dict[str, str], dict[str, str]], list[Any]],
 ) -> LaunchDescription:
     """An argument that is left empty leaves its parameter to the parameter file."""
-    kinds = {kind for group in SETTINGS.values() for kind in group}
+    kinds = {kind for group in SETTINGS.values() for kind in group} | {LaunchOptions}
     texts = {
         f.name: f.metadata['description']
         for kind in sorted(kinds, key=str)

@@ -69,6 +69,13 @@ class RouteParameters:
 
 
 @dataclass(frozen=True)
+class LaunchOptions:
+    """Which optional nodes the graph has."""
+
+    viewer: bool = setting(False, 'publish each frame beside its matches, for RViz')
+
+
+@dataclass(frozen=True)
 class PlayerParameters:
     """The player node's own."""
 

@@ -139,7 +139,12 @@ class SelectorNode(Node):
             self._poses.publish(fix_message(stamp, self._map.frame_id, pose, answer.fix))
             counts['poses'] += 1
         awake = frozenset(selector.fuser.techniques) - answer.selection.asleep
-        self._selections.publish(encode_answer(stamp, answer, awake, counts['initial_poses']))
+        matches = {name: hypotheses[name].calibrated_best for name in answer.selection.techniques}
+        self._selections.publish(
+            encode_answer(
+                stamp, answer, awake=awake, matches=matches, initial_poses=counts['initial_poses']
+            )
+        )
         self._fused.publish(encode_hypothesis(stamp, selector.fused, self._map))
         counts['frames'] += 1
         self._answered_at = time.monotonic()

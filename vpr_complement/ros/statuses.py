@@ -71,14 +71,11 @@ def decode_ticket(message: DiagnosticArray) -> Ticket:
     return Ticket(stamp_of(message), expected, asleep, summoned, values['dropped'])
 
 
-def encode_answer(
-    stamp: Stamp, answer: Answer, awake: frozenset[str], sent: int
-) -> DiagnosticArray:
-    """Write the selector's answer, with how many initial poses it has sent."""
+def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
+    """Write the selector's answer, and any further values."""
     fix = vars(answer.fix) if answer.fix else None
-    values = {**vars(answer.selection), 'awake': awake, 'place': answer.place, 'fix': fix}
-    name = '+'.join(answer.selection.techniques)
-    return array(stamp, status('selection', values | {'initial_poses': sent}, name))
+    values = {**vars(answer.selection), 'place': answer.place, 'fix': fix, **more}
+    return array(stamp, status('selection', values, '+'.join(answer.selection.techniques)))
 
 
 def decode_answer(message: DiagnosticArray) -> Answer:

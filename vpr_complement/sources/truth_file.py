@@ -49,14 +49,9 @@ def right_places(truth: Any, queries: int, places: int, where: str) -> list[np.n
 
 
 def _whole_numbers(entry: Any) -> np.ndarray | None:
-    items = (
-        list(entry) if isinstance(entry, list | tuple | set | range) else np.ravel(entry).tolist()
-    )
-    numbers = (int, float, np.number)
-    if all(
-        isinstance(i, numbers) and not isinstance(i, bool) and abs(i) < 2**31 and i == int(i)
-        for i in items
-    ):
+    listed = entry if isinstance(entry, list | tuple | set | range) else np.ravel(entry)
+    items = [item.item() if isinstance(item, np.generic) else item for item in listed]
+    if all(type(item) in (int, float) and abs(item) < 2**31 and item % 1 == 0 for item in items):
         return np.array(items, int)
     return None
 
@@ -65,7 +60,7 @@ def _by_query(path: Path, rows: Any) -> Any:
     """Order VPR-Bench's rows of [query, places]. Other rows are each query's places already."""
     if not all(isinstance(row, list | np.ndarray) and len(row) == 2 for row in rows):
         return rows
-    numbers = [row[0] if np.isscalar(row[0]) else -1 for row in rows]
+    numbers: list[Any] = [row[0] if np.isscalar(row[0]) else -1 for row in rows]
     if set(numbers) == set(range(len(rows))):
         return [rows[index][1] for index in np.argsort(numbers)]
     raise VprError(f'{path} has two columns, but the first does not number the queries from 0')

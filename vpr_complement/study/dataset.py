@@ -116,10 +116,10 @@ class Dataset:
             ],
             'rank': np.array([_rank(each, right) for each in hypotheses], np.int16),
             'nearest': np.array([self._nearest(each, truth) for each in hypotheses]),
-            'score': np.float32(
-                [h.scores[0] if h and len(h.scores) else -np.inf for h in hypotheses]
+            'score': np.array(
+                [h.scores[0] if h and len(h.scores) else -np.inf for h in hypotheses], 'f4'
             ),
-            'latency': np.float32([each.latency if each else np.nan for each in hypotheses]),
+            'latency': np.array([each.latency if each else np.nan for each in hypotheses], 'f4'),
             'fused': np.isin(fusion.best(), truth.places, kind='sort'),
             'merit': fusion.merits(truth.places).astype(np.float16),
             'selected': bool(answer and answer.place in right),

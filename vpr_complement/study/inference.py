@@ -78,6 +78,8 @@ def _pooled(runs: Sequence[np.ndarray]) -> tuple[float, float, float]:
         between = np.var(batches, ddof=1) / len(batches) if len(batches) > 1 else 0.0
         means.append(values.mean())
         variances.append(max(between, values.var() / len(values)))
-    freedom = max(1, min(_BATCHES, *map(len, runs)) - 1)
+    each = np.array([max(1, min(_BATCHES, len(run)) - 1) for run in runs])
+    spread = float(np.sum(np.square(variances) / each))
+    freedom = np.sum(variances) ** 2 / spread if spread else each.min()  # Welch and Satterthwaite.
     variance = float(np.sum(variances)) / len(runs) ** 2
     return float(np.mean(means)), variance, float(special.stdtrit(freedom, 0.975))

@@ -1,0 +1,12 @@
+"""Run every benchmark, or those named: python -m bench [NAME...]."""
+
+import importlib
+import sys
+
+NAMES = ['networks', 'fusion', 'robustness', 'integrity', 'report', 'live']
+
+for name in sys.argv[1:] or NAMES:
+    if name not in NAMES:
+        sys.exit(f'unknown benchmark {name}; choices: {", ".join(NAMES)}')
+    print(f'\n## {name}\n', flush=True)
+    importlib.import_module(f'bench.{name}').main()

@@ -1,0 +1,28 @@
+"""Running `vpr` as a user would, and measuring it."""
+
+import os
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+
+class Usage(NamedTuple):
+    """What a command took, its child processes included."""
+
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def vpr(*words: object) -> Usage:
+    """Run a command to its end."""
+    start = time.perf_counter()
+    command = [sys.executable, '-m', 'vpr_complement', *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f'failed: {command}')
+    return Usage(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    )

@@ -1,0 +1,85 @@
+"""A long standstill, and a change of conditions that ruins the selected techniques."""
+
+import numpy as np
+
+from bench.data import CACHE, RADII, images, print_table, scored
+from bench.protocol import answers, arrange, calibrated, each_run, hits, selector_for
+from vpr_complement.core.parallel import in_parallel
+from vpr_complement.core.records import Match, Similarities
+from vpr_complement.maps.map import Map
+from vpr_complement.maps.matcher import Matcher
+
+RUNS = 10
+_PARKED_AT, _REPEATS, _FOLLOWING = 20, 200, 400
+_SENSOR_NOISE = 3.0
+_CHANGE_AT, _WATCHED = 200, 200
+
+
+def standstill(name: str) -> list[object]:
+    """Compare the frames after 200 noisy repeats of one with the same frames after none."""
+    data, pictures, matcher = scored(name), images(name, 'query'), Matcher(Map(CACHE / name))
+    recalls = []
+    for seed in range(RUNS):
+        random = np.random.default_rng(seed)
+        order = arrange(data, seed)[1][: _PARKED_AT + _FOLLOWING]
+        picture = pictures[order[_PARKED_AT - 1]]
+        noisy = (picture + random.normal(0, _SENSOR_NOISE, picture.shape) for _ in range(_REPEATS))
+        parked = list(
+            in_parallel(matcher.match, (each.clip(0, 255).astype('u1') for each in noisy))
+        )
+        moving, truths = list(map(data.matches, order)), [data.truths[q] for q in order]
+        row = []
+        for repeats in ([], parked):
+            frames = calibrated(moving[:_PARKED_AT] + repeats + moving[_PARKED_AT:])
+            told = (
+                truths[:_PARKED_AT] + [truths[_PARKED_AT - 1]] * len(repeats) + truths[_PARKED_AT:]
+            )
+            for truth in (told, None):
+                after = answers(selector_for(data), frames, truth)[_PARKED_AT + len(repeats) :]
+                row.append(hits([answer.place for answer in after], truths[_PARKED_AT:]).mean())
+        recalls.append(row)
+    plain, plain_alone, stood, stood_alone = np.mean(recalls, axis=0).tolist()
+    return [name, plain, stood, plain_alone, stood_alone]
+
+
+def frames_to_move(name: str, seed: int, with_truth: bool) -> int:
+    """Count frames until neither ruined technique is selected. Ruined scores go to random places."""
+    data, order = arrange(scored(name), seed)
+    order, random = np.resize(order, _CHANGE_AT + _WATCHED), np.random.default_rng(seed)
+    matches, truths = list(map(data.matches, order)), [data.truths[q] for q in order]
+    told = truths if with_truth else None
+    ruined = answers(selector_for(data), calibrated(matches[:_CHANGE_AT]), told)[
+        -1
+    ].selection.techniques
+    for frame in matches[_CHANGE_AT:]:
+        for technique in ruined:
+            shuffle = random.permutation(len(data.places))
+            frame[technique] = Match(
+                Similarities(*(each[shuffle] for each in frame[technique].similarities))
+            )
+    after = answers(selector_for(data), calibrated(matches), told)[_CHANGE_AT:]
+    moved = (
+        n for n, answer in enumerate(after) if set(ruined).isdisjoint(answer.selection.techniques)
+    )
+    return next(moved, _WATCHED)
+
+
+def main() -> None:
+    """Print the tables."""
+    rows = []
+    for name in ('published/sped', 'published/corridor', 'corridor', 'gardens_small', 'sped_small'):
+        scored(name)
+        waits = [
+            each_run(frames_to_move, [(name, seed, told) for seed in range(RUNS)])
+            for told in (True, False)
+        ]
+        rows.append([name, *(f'{np.mean(each):.0f} (worst {max(each)})' for each in waits)])
+    print_table(['Set', 'Frames to move, with truth', 'Without truth'], rows)
+    header = [
+        'Set',
+        'Selector',
+        'After a standstill',
+        'Without truth',
+        'After a standstill, without truth',
+    ]
+    print_table(header, [standstill(name) for name in RADII])

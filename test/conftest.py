@@ -1,0 +1,59 @@
+import importlib.util
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import DATA, needs, vpr
+
+from vpr_complement.sources.demo import clear, fog, swerving, write_drive
+from vpr_complement.sources.street import Street
+
+settings.register_profile('seeded', derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile('seeded')
+
+
+@pytest.fixture(scope='session')
+def data():
+    needs(DATA.is_dir(), f'the public data sets in {DATA}; set VPR_DATA')
+    return DATA
+
+
+@pytest.fixture(scope='session')
+def street(tmp_path_factory):
+    """A synthetic street of 40 m: `ref`, `query`, and a `map` with hog and cohog."""
+    root, scene = tmp_path_factory.mktemp('street'), Street(40, seed=1)
+    write_drive(root / 'ref', scene, ((float(x), clear) for x in range(40)))
+    write_drive(root / 'query', scene, ((float(x), fog if x < 20 else swerving) for x in range(40)))
+    vpr('map', root / 'ref', '--out', root / 'map', '--techniques', 'hog,cohog')
+    return root
+
+
+@pytest.fixture(scope='session')
+def street_run(street):
+    vpr('evaluate', street / 'map', street / 'query', '--out', street / 'run')
+    return street / 'run'
+
+
+@pytest.fixture
+def own_map(street, tmp_path):
+    """A copy of the street's map, to damage."""
+    return shutil.copytree(street / 'map', tmp_path / 'map')
+
+
+@pytest.fixture(scope='session')
+def corridor_map(data, tmp_path_factory):
+    """The default map of Corridor. VPR_CORRIDOR_MAP names one that another installation built."""
+    if built := os.environ.get('VPR_CORRIDOR_MAP'):
+        return built
+    needs(importlib.util.find_spec('torch'), 'the [map] extra')
+    path = tmp_path_factory.mktemp('corridor') / 'map'
+    vpr('map', data / 'corridor/ref', '--out', path)
+    return path
+
+
+@pytest.fixture(scope='session')
+def corridor_run(data, corridor_map, tmp_path_factory):
+    path = tmp_path_factory.mktemp('corridor') / 'run'
+    vpr('evaluate', corridor_map, data / 'corridor/query', '--out', path, '--radius', 2)
+    return path

@@ -1,0 +1,95 @@
+"""A stand-in for the rest of a robot, on real rclpy, beside the graph's own processes."""
+
+import os
+from collections import defaultdict
+from contextlib import contextmanager
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import PointCloud2
+from support import until
+
+from vpr_complement.core.trajectory import SECOND
+from vpr_complement.ros import topics
+from vpr_complement.ros.graph import robot_graph
+from vpr_complement.ros.isolation import private_domain
+from vpr_complement.ros.statuses import values_of
+from vpr_complement.ros.supervisor import running
+from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.pose_messages import stamp_of
+
+
+class Robot:
+    def __init__(self, context, supervisor, specs, street):
+        self.context, self.supervisor, self.specs = context, supervisor, {s.name: s for s in specs}
+        self.executor = SingleThreadedExecutor(context=context)
+        self.node = self.add_node('robot')
+        self.pictures = [frame.picture for frame in open_source(street / 'ref').frames()]
+        self.heard = defaultdict(list)
+        self.stamp = 1000 * SECOND
+        self.listen(DiagnosticArray, 'selection', 'statistics', 'outcome', '/diagnostics')
+        self.listen(PoseWithCovarianceStamped, 'pose', 'initialpose')
+        self.listen(PointCloud2, 'fused', 'hypotheses/hog')
+
+    def add_node(self, name):
+        node = rclpy.create_node(name, context=self.context)
+        self.executor.add_node(node)
+        return node
+
+    def listen(self, kind, *names):
+        for name in names:
+            self.node.create_subscription(kind, name, self.heard[name].append, topics.stream(100))
+
+    def until(self, condition, step=None):
+        def spin():
+            if step:
+                step()
+            self.executor.spin_once(timeout_sec=0.05)
+
+        return until(condition, spin)
+
+    def call(self, kind, name, **fields):
+        client = self.node.create_client(kind, name)
+        self.until(client.service_is_ready)
+        future = client.call_async(kind.Request(**fields))
+        self.until(future.done)
+        return future.result()
+
+    def answer(self, stamp):
+        """Wait for the selector's answer to a frame."""
+        found = self.until(lambda: [m for m in self.heard['selection'] if stamp_of(m) == stamp])
+        return values_of(found[-1].status[0])
+
+    def health(self, name):
+        statuses = [s for message in self.heard['/diagnostics'] for s in message.status]
+        return [status for status in statuses if status.name == f'/{name}']
+
+    def until_warned(self, name, words, step=None):
+        self.until(lambda: any(words in status.message for status in self.health(name)), step)
+
+    def until_up(self, *publishers):
+        """Wait until every node has spoken, and the gate has passed the camera on."""
+        self.until(lambda: all(self.health(name) for name in self.specs))
+        self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
+        watchers = sum(spec.kind == 'technique' for spec in self.specs.values())
+        self.until(lambda: self.node.count_subscribers(topics.GATED_IMAGE) >= watchers)
+
+
+@contextmanager
+def robot(street, only=None, **parameters):
+    specs = robot_graph({'map': str(street / 'map'), **parameters})
+    specs = [spec for spec in specs if only is None or spec.name in only]
+    with private_domain() as environment, running(specs, environment) as supervisor:
+        os.environ.update(environment)
+        context = rclpy.Context()
+        context.init(args=[], initialize_logging=False)
+        made = Robot(context, supervisor, specs, street)
+        try:
+            yield made
+        finally:
+            for node in made.executor.get_nodes():
+                node.destroy_node()
+            made.executor.shutdown()
+            context.shutdown()

@@ -1,0 +1,108 @@
+import math
+
+import cv2
+import numpy as np
+import pytest
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.trajectory import SECOND, Pose
+from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.source import SourceOptions
+
+START = 1_700_000_000 * SECOND
+CLEAN = 'image,stamp,x,y,yaw\n1.png,1700000000.5,1.5,-2,0\n2.png,1700000001,1234.25,0,0.5\n'
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ('1.png', '2.png', '10.PNG'):
+        (tmp_path / name).write_bytes(cv2.imencode('.png', np.zeros((4, 4), np.uint8))[1].tobytes())
+    (tmp_path / 'notes.txt').write_text('stray')
+    (tmp_path / '._1.png').write_text('stray')
+    return tmp_path
+
+
+def truth_of(folder, text, **options):
+    (folder / 'poses.csv').write_text(text, encoding='utf-8', newline='')
+    return open_source(folder, SourceOptions(**options)).truth.samples()
+
+
+@pytest.mark.parametrize(
+    'text',
+    [
+        CLEAN,
+        '\ufeff' + CLEAN.replace('\n', '\r\n'),
+        CLEAN.replace(',', '\t'),
+        CLEAN.replace(',', ', '),
+        CLEAN.replace(',', ';').replace('.5', ',5').replace('.25', ',25'),
+        CLEAN.replace('image,stamp,x,y,yaw', 'Filename,Timestamp,X (m),Y (m),YAW'),
+        'Drive of 3 May,,\n\n' + CLEAN.replace('\n2.png', '\n,,,,\n2.png') + '\n\n',
+        CLEAN.replace('1700000000.5', '1700000000500').replace('1700000001', '1700000001000000000'),
+        CLEAN.replace('1700000000.5', '2023-11-14T22:13:20.5Z').replace(
+            '1700000001', '2023-11-14 23:13:21+01:00'
+        ),
+        'y,x,note,image,yaw,stamp\n0,1234.25,"a, b",2.png,0.5,1700000001\n-2,1.5,,1.png,0,1700000000.5',
+    ],
+)
+def test_poses_as_people_save_them(folder, text):
+    expected = [
+        (START + SECOND // 2, Pose(1.5, -2, 0, 0)),
+        (START + SECOND, Pose(1234.25, 0, 0, 0.5)),
+    ]
+    assert truth_of(folder, text) == expected
+
+
+@pytest.mark.parametrize(
+    ('text', 'cause'),
+    [
+        ('image;x;y\n1.png;1,234;0\n', r"line 2: x is '1,234'"),
+        ('image,x,y\n1.png,1,5,2,5\n', 'line 2: 5 cells stand under 3 columns'),
+        ('image,x,y\n1.png,1,\n', 'both x and y'),
+        ('image,x,y\n3.png,1,2\n', "no image '3.png'"),
+        ('image,x,y,yaw\n1.png,1,2,90\n', 'not degrees'),
+        ('image,stamp,x,y\n1.png,1.7E+09,0,0\n2.png,1.7E+09,1,0\n', 'rounded the stamps'),
+        ('image,stamp,x,y\n1.png,01/02/2024,0,0\n', "stamp is '01/02/2024'"),
+        ('image,x,x,y\n1.png,0,0,0\n', 'x stands twice'),
+        ('a,b\n1,2\n', 'no header line'),
+        ('image,x,y\n', 'no rows'),
+    ],
+)
+def test_an_ambiguous_or_broken_table_is_refused_with_its_cause(folder, text, cause):
+    with pytest.raises(VprError, match=cause):
+        truth_of(folder, text)
+
+
+def test_a_row_without_coordinates_is_a_frame_without_truth(folder):
+    samples = truth_of(folder, 'image,x,y\n1.png,0,0\n2.png,,\n10.PNG,2,0\n')
+    assert [pose and pose.x for _, pose in samples] == [0, None, 2]
+
+
+def test_without_poses_images_come_in_natural_order(folder):
+    assert [frame.name for frame in open_source(folder).frames()] == ['1.png', '2.png', '10.PNG']
+
+
+def test_places_far_apart_and_unstamped_are_no_route(folder):
+    for step, route in ((1, True), (1000, False)):
+        truth_of(folder, f'image,x,y\n1.png,0,0\n2.png,{step},0\n')
+        assert open_source(folder).is_route == route
+
+
+def test_poses_in_file_names(tmp_path):
+    (tmp_path / '@0584744.97@4476709.92@17@T@.jpg').write_bytes(b'')
+    assert open_source(tmp_path).truth.known()[0][1][:2] == (584744.97, 4476709.92)
+
+
+@pytest.mark.parametrize(
+    'text',
+    [
+        '# ground truth\n1700000000.0 0 0 0 0 0 1 1\n1700000001.0 4 0 0 0 0 1 1\n',
+        '#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], '
+        f'q_RS_z []\n{START},0,0,0,1,0,0,1\n{START + SECOND},4,0,0,1,0,0,1\n',
+    ],
+    ids=['TUM', 'EuRoC'],
+)
+def test_a_trajectory_file_replaces_the_folders_truth(folder, text):
+    (folder / 'poses.csv').write_text(CLEAN)
+    (folder / 'truth.txt').write_text(text)
+    source = open_source(folder, SourceOptions(truth=str(folder / 'truth.txt')))
+    assert source.truth.at(next(source.frames()).stamp) == pytest.approx((2, 0, 0, math.pi / 2))

@@ -1,0 +1,105 @@
+import heapq
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vpr_complement.core.gate import SELECTOR, Gate
+from vpr_complement.core.joiner import Joiner
+from vpr_complement.core.records import Selection, Ticket
+
+BOTH = frozenset('ab')
+
+
+@given(st.permutations(['ticket', 'a', 'b'] * 6))
+def test_any_interleaving_of_the_topics_gives_whole_frames_in_order(arrivals):
+    joiner, next_stamp, released = Joiner(), dict.fromkeys(['ticket', 'a', 'b'], 0), []
+    for topic in arrivals:
+        stamp = next_stamp[topic]
+        next_stamp[topic] += 1
+        if topic == 'ticket':
+            joiner.open(Ticket(stamp, BOTH), 0)
+        else:
+            joiner.add(stamp, topic, (topic, stamp), 0)
+        while joined := joiner.pop(0):
+            released.append(joined.items)
+    assert released == [{'a': ('a', stamp), 'b': ('b', stamp)} for stamp in range(6)]
+
+
+def test_a_silent_sender_is_waited_for_until_the_deadline():
+    joiner = Joiner(deadline=1.0)
+    joiner.open(Ticket(5, BOTH), 10.0)
+    joiner.add(5, 'a', 'first', 10.1)
+    joiner.add(5, 'a', 'second', 10.2)
+    assert joiner.pop(10.9) is None
+    joined = joiner.pop(11.0)
+    assert (joined.items, joined.waiting) == ({'a': 'first'}, {'b'})
+
+
+def test_a_sender_that_has_moved_on_is_not_waited_for():
+    joiner = Joiner()
+    joiner.open(Ticket(5, frozenset('a')), 0)
+    joiner.add(6, 'a', 'later', 0)
+    assert joiner.pop(0).items == {}
+
+
+def test_a_straggler_does_not_answer_the_next_lap_of_a_looping_bag():
+    joiner = Joiner(deadline=1.0)
+    joiner.add(5, 'a', 'stale', 0.0)
+    joiner.open(Ticket(5, frozenset('a')), 30.0)
+    joiner.add(5, 'a', 'fresh', 30.1)
+    assert joiner.pop(30.1).items == {'a': 'fresh'}
+
+
+@given(st.lists(st.integers(5, 400), min_size=1, max_size=5), st.integers(10, 100))
+def test_techniques_of_any_speed_get_the_same_fresh_frames_and_all_frames_are_counted(
+    costs, period
+):
+    names = [f't{index}' for index in range(len(costs))]
+    gate, tickets = Gate(names), []
+    events = [(stamp, '', stamp) for stamp in range(0, 200 * period, period)]
+    while events:
+        now, sender, stamp = heapq.heappop(events)
+        if sender:
+            gate.answered(stamp, sender, now)
+        else:
+            gate.offer(stamp, None)
+        if released := gate.release(now):
+            tickets.append(ticket := released[0])
+            assert now - ticket.stamp <= period or ticket.stamp == 199 * period
+            for name, cost in zip([*names, SELECTOR], [*costs, max(costs)], strict=True):
+                heapq.heappush(events, (now + cost, name, ticket.stamp))
+    assert all(ticket.expected == set(names) for ticket in tickets)
+    assert len(tickets) + sum(ticket.dropped for ticket in tickets) == 200
+    assert len(tickets) >= 199 * period // max(period, *costs)
+
+
+def _pass(gate, stamp, now, answering):
+    gate.offer(stamp, None)
+    ticket, _ = gate.release(now)
+    for name in (*answering, SELECTOR):
+        gate.answered(stamp, name, now + 0.1)
+    return ticket
+
+
+def test_a_silent_technique_is_done_without_and_taken_back():
+    gate = Gate('ab', deadline=1.0)
+    assert _pass(gate, 1, 0.0, 'a').expected == BOTH
+    assert _pass(gate, 2, 1.0, 'a').expected == {'a'}
+    assert gate.silent == {'b'}
+    assert _pass(gate, 3, 1.2, 'ab').expected == {'a'}
+    assert _pass(gate, 4, 1.4, 'ab').expected == BOTH
+
+
+def test_sleepers_are_woken_when_a_selected_technique_goes():
+    gate = Gate('ab', deadline=1.0)
+    gate.selection = Selection(('a',), '', asleep=frozenset('b'))
+    assert _pass(gate, 1, 0.0, '').expected == {'a'}
+    assert _pass(gate, 2, 1.0, 'b') == Ticket(2, frozenset('b'))
+
+
+def test_a_repeated_stamp_is_dropped_and_counted():
+    gate = Gate('a')
+    _pass(gate, 1, 0.0, 'a')
+    gate.offer(1, None)
+    assert gate.release(1.0) is None
+    assert _pass(gate, 2, 2.0, 'a').dropped == 1
