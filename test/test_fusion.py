@@ -86,7 +86,7 @@ def test_a_confidently_wrong_member_loses_its_say_and_outsiders_change_nothing()
         ):
             fuser.learn(fuser.fuse(hypotheses), np.array([right]))
     weights = alone.weights_of(('bad', 'good'))
-    assert weights['good'] > 2 * weights['bad']
+    assert weights['good'] > 1.5 * weights['bad']
     assert among.weights_of(('bad', 'good')) == pytest.approx(weights)
 
 

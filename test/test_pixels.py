@@ -8,7 +8,7 @@ from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.sources.pixels import Compressed, Raw, decode
 
 BGR = (30, 120, 210)
-YUV = (131, 78, 174)  # That colour by BT.601, in studio range.
+YUV = (133, 75, 174)  # That colour by BT.601, in studio range.
 SIDE = 8
 
 

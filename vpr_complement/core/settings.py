@@ -45,7 +45,7 @@ def _convert(field: dataclasses.Field[Any], value: Any) -> Any:
     except (TypeError, ValueError):
         raise VprError(f'{field.name} cannot be {value!r}') from None
     fits = number.is_integer() if isinstance(default, int) else math.isfinite(number)
-    if not (fits and least <= number <= most):
+    if not (fits and (least <= number <= most or number == default)):
         kind = 'a whole number' if isinstance(default, int) else 'a number'
         span = f'from {least:g} to {most:g}' if math.isfinite(most) else f'of at least {least:g}'
         raise VprError(f'{field.name} must be {kind} {span}, not {value!r}')

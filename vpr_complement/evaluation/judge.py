@@ -17,7 +17,6 @@ class ScoringSettings:
         -1.0,
         'metres from the truth within which a place is right, inclusive; '
         "by default two of the map's place spacings",
-        -1,
     )
     heading: float = setting(
         180.0, 'degrees from the true heading within which a place is right', 0, 180

@@ -11,11 +11,14 @@ _MEMORY = 128
 _MEMORY_BYTES = 2**25
 _CLIP = 3.5
 """Deviations. A true match stands higher than this, and must not be learnt as bias."""
-_SAME_VIEW = 0.75
-"""Frames whose scores correlate this well show the same view."""
+_SAME_VIEW, _SAME_VIEW_LATELY = 0.9, 0.75
+"""Frames whose scores correlate this well show the same view. A recent one more likely does."""
+_NEIGHBOUR = 0.3
+"""A recent frame that correlates this well is likely a neighbour, and shares the true match."""
+_LATELY = 8
 _HORIZON = 300
 _BIAS_PRIOR, _VARIANCE_PRIOR = 10, 60
-_RIDGE, _RIDGE_PER_SHARE = 0.7, 7.0
+_RIDGE, _RIDGE_PER_SHARE = 0.5, 5.0
 _CLIPPED_VARIANCE = 0.92
 """The mean of min(x^2, 4) for a standard normal x."""
 
@@ -35,6 +38,7 @@ class Calibrator:
         rows = max(8, min(_MEMORY, _MEMORY_BYTES // (4 * places)))
         self._memory = np.zeros((rows, places), np.float32)
         self._gram = np.zeros((rows, rows))
+        self._learnt_at = np.zeros(rows, int)
         self._seen = 0
         self._random = np.random.default_rng(0)
 
@@ -64,7 +68,8 @@ class Calibrator:
         pattern = _standardised(clipped)
         memory = self._memory[: self._seen]
         likeness = memory @ pattern / places
-        others = np.flatnonzero(likeness < _SAME_VIEW)
+        recent = self._seen - self._learnt_at[: len(memory)] <= _LATELY
+        others = np.flatnonzero(likeness < np.where(recent, _NEIGHBOUR, _SAME_VIEW))
         if len(others):
             # With few places, remembered frames can explain anything, so trust them less.
             ridge = _RIDGE + _RIDGE_PER_SHARE * len(memory) / places
@@ -75,7 +80,7 @@ class Calibrator:
             residual = residual - shares @ memory
         residual = _standardised(residual)
         evidence = _standardised(residual / np.sqrt(self._variance))
-        if len(others) == len(memory) and pattern.any():
+        if (likeness < np.where(recent, _SAME_VIEW_LATELY, _SAME_VIEW)).all() and pattern.any():
             self._learn(clipped, residual, pattern, likeness)
         return evidence
 
@@ -84,7 +89,7 @@ class Calibrator:
     ) -> None:
         held = len(likeness)
         row = held if held < len(self._memory) else int(self._random.integers(held))
-        self._memory[row] = pattern
+        self._memory[row], self._learnt_at[row] = pattern, self._seen
         self._gram[row, :held] = self._gram[:held, row] = likeness
         self._gram[row, row] = 1
         self._seen += 1

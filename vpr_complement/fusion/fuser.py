@@ -14,7 +14,7 @@ MAX_TEAMS = 6000
 
 _WEIGHT = 2.0
 _LEAST_WEIGHT = 0.05
-_PRIOR_CURVATURE = 4.0
+_PRIOR_CURVATURE = 8.0
 _FORGETTING = 0.995
 _LISTED = 0.3
 """The evidence, in deviations, that the last place on a shortlist has over one that is not."""

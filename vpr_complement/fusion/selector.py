@@ -150,6 +150,7 @@ class Selector:
         if absent := set(choice.techniques) - set(self.fuser.techniques):
             raise VprError(f'the selection file needs {choices(absent)}, which is not being run')
         self.fuser.adopt(choice.weights)
+        self._standings.extend(self.fuser.members.sum(axis=1))
         self._standings.seat(self.fuser.teams.index(choice.techniques), 'from the selection file')
         integrity = self.locator.integrity
         integrity.weights[:] = [choice.confidence[cue] for cue in CUES]
@@ -171,7 +172,7 @@ class Selector:
 
     def _select(self, fusion: Fusion) -> tuple[int, str]:
         fuser, settings = self.fuser, self.settings
-        self._standings.extend(len(fuser.teams))
+        self._standings.extend(fuser.members.sum(axis=1))
         if pinned := self._pinned():
             team = fuser.teams.index(pinned)
             if fusion.answered[team]:
@@ -185,7 +186,7 @@ class Selector:
         if settings.latency_budget:
             costs = fuser.members @ [self._latencies.get(name, 0.0) for name in fuser.techniques]
             eligible = eligible & (costs <= max(settings.latency_budget, costs[eligible].min()))
-        return self._standings.choose(eligible, fuser.members.sum(axis=1))
+        return self._standings.choose(eligible)
 
     def _learn_alone(self, frame: _Answered) -> None:
         """Rank the teams without truth. Weights stay, since they would only confirm themselves."""

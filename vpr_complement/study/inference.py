@@ -50,7 +50,8 @@ def recall_interval(*runs: np.ndarray) -> Estimate:
     """Estimate recall from hits in order of time; with several runs, the mean of theirs.
 
     Neighbouring frames hit and miss together, so they are worth fewer independent ones. How many is
-    measured from the spread of ten consecutive batches, and goes into Wilson's interval.
+    measured from the spread of ten consecutive batches and from the correlation of each frame with
+    the next; the lesser number goes into Wilson's interval.
     """
     mean, variance, quantile = _pooled(runs)
     frames = sum(map(len, runs))
@@ -77,7 +78,9 @@ def _pooled(runs: Sequence[np.ndarray]) -> tuple[float, float, float]:
         batches = [batch.mean() for batch in np.array_split(values, min(_BATCHES, len(values)))]
         between = np.var(batches, ddof=1) / len(batches) if len(batches) > 1 else 0.0
         means.append(values.mean())
-        variances.append(max(between, values.var() / len(values)))
+        centred = values - values.mean()
+        lagged = max(0.0, centred[1:] @ centred[:-1] / max(centred @ centred, 1e-12))
+        variances.append(max(between, values.var() / len(values) * (1 + lagged) / (1 - lagged)))
     each = np.array([max(1, min(_BATCHES, len(run)) - 1) for run in runs])
     spread = float(np.sum(np.square(variances) / each))
     freedom = np.sum(variances) ** 2 / spread if spread else each.min()  # Welch and Satterthwaite.
