@@ -27,7 +27,7 @@ def one_run(name: str, seed: int, style: str) -> dict[object, float]:
         given = answers(selector_for(data, **settings), frames, told)
         figures[variant] = hits([answer.place for answer in given], truths).mean()
         figures[variant, 'tracked'] = hits([a.fix and a.fix.place for a in given], truths).mean()
-        teams = [answer.selection.techniques for answer in given[100:]]
+        teams = [answer.selection.techniques for answer in given[min(100, len(given) // 2) :]]
         figures[variant, 'changes'] = 200 * np.mean(list(map(tuple.__ne__, teams, teams[1:])))
     return figures
 
@@ -60,9 +60,8 @@ def main() -> None:
         repeats.append(
             [name, once['selected'], others[0]['selected'], best_raw[0], others[1]['selected']]
         )
-        for driving, run in (
-            [('steady', once), ('erratic', mean_run(name, 'erratic'))] if scored(name).route else ()
-        ):
+        for driving in ('steady', 'varied', 'erratic') if scored(name).route else ():
+            run = once if driving == 'steady' else mean_run(name, driving)
             single = max(_of(run, 'calibrated').values())
             tracking.append(
                 [

@@ -72,12 +72,9 @@ def accepted(run: Fixes, weights: np.ndarray) -> np.ndarray:
     """Mark the fixes that give a pose. With truth, the model goes on learning, as in the selector."""
     model, marks = Integrity(1.0, weights.tolist()), []
     for cues, right, news in zip(run.cues, run.right, run.news, strict=True):
-        if news or not marks:
-            marks.append(model.probability(cues) >= SelectorSettings.min_confidence)
-            if run.told:
-                model.learn(cues, right)
-        else:
-            marks.append(marks[-1])
+        marks.append(news and model.probability(cues) >= SelectorSettings.min_confidence)
+        if news and run.told:
+            model.learn(cues, right)
     return np.array(marks)
 
 

@@ -39,13 +39,27 @@ def arrange(data: Scored, seed: int, style: str = 'once') -> tuple[Scored, np.nd
         order = random.integers(count, size=count)
     elif style == 'two laps':
         order = np.tile(order, 2)
+    elif style == 'varied':
+        order = order[_varied(count, random)]
     elif style == 'erratic':
         order = _erratic(count, random)
     return data, order
 
 
+def _varied(count: int, random: np.random.Generator) -> np.ndarray:
+    """Drive the whole way at 0.5 to 2 places a frame, with stops and short stretches in reverse."""
+    position, order = 0.0, []
+    while position <= count - 1:
+        event, speed = random.random(), random.uniform(0.5, 2)
+        speed, longest = (0, 20) if event < 0.1 else (-speed, 10) if event < 0.2 else (speed, 40)
+        for _ in range(random.integers(5, longest + 1)):
+            order.append(round(position))
+            position = max(0.0, position + speed)
+    return np.array([place for place in order if place < count])
+
+
 def _erratic(count: int, random: np.random.Generator) -> np.ndarray:
-    """Drive at 0.3 to 2.5 places a frame, changing every 5 to 30 frames, with stops and reversals."""
+    """Wander at 0.3 to 2.5 places a frame, changing speed or direction every 5 to 30 frames."""
     position, direction, order = random.uniform(0, count - 1), random.choice([-1, 1]), []
     while len(order) < count:
         event = random.random()

@@ -22,7 +22,7 @@
     sleep: true
     trial_period: 100
     # No pose is published for a fix that is less likely than this to be right.
-    min_confidence: 0.95
+    min_confidence: 0.96
     # Send AMCL one initialpose when it keeps disagreeing with trusted fixes.
     relocalize_when_lost: false
 

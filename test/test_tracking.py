@@ -100,6 +100,18 @@ def test_a_fix_that_faces_the_wrong_way_is_learnt_to_be_wrong():
     assert not any(answer.fix.accepted for answer in track(list(range(200)), 6, told=turned)[50:])
 
 
+def test_a_frozen_view_gives_poses_only_if_odometry_says_that_the_robot_stands():
+    for travel, expected in ((None, False), (0.0, True)):
+        random, calibrator = np.random.default_rng(0), Calibrator(PLACES)
+        selector = Selector(line(PLACES), 'a', 2.0)
+        for place in range(60):
+            frame = {
+                'a': calibrator.hypothesis(noisy_scores(random, PLACES, place, 7 + place / 20))
+            }
+            assert selector.answer(place, frame, None).fix.accepted or place < 50
+        assert selector.answer(60, frame, travel).fix.accepted == expected
+
+
 def test_the_odometer_signs_travel_and_counts_turning():
     odometer, north = Odometer(metres_per_radian=3.0), math.pi / 2
     poses = [

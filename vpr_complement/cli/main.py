@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from vpr_complement import __version__
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.parallel import keep_freed_memory
 
 COMMANDS = {
     'demo': 'map, replay and report on a built-in synthetic route',
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(metavar='COMMAND', required=True)
     # A supervisor's request to stop leaves things as tidy as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    keep_freed_memory()
     try:
         for name, summary in COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)

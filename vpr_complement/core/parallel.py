@@ -1,5 +1,6 @@
 """Work on several frames at once, in order and in bounded memory."""
 
+import ctypes
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,14 @@ Result = TypeVar('Result')
 def cores() -> int:
     """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0))
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc not to hand image-sized blocks back, only to fault them in again next frame."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    if mallopt := getattr(ctypes.CDLL(None), 'mallopt', None):
+        for option, megabytes in ((mmap_threshold, 32), (trim_threshold, 64), (top_pad, 32)):
+            mallopt(option, megabytes << 20)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

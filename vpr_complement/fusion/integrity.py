@@ -8,8 +8,8 @@ import numpy as np
 from vpr_complement.core.records import Hypothesis
 from vpr_complement.core.trajectory import Pose, wrap
 
-CUES = ('constant', 'posterior', 'frame', 'support', 'agreement', 'similarity', 'age')
-WEIGHTS = (-1.0, 0.3, 0.2, 0.5, 1.0, 0.3, 0.3)
+CUES = ('constant', 'posterior', 'frame', 'agreement', 'age', 'track_similarity', 'track_agreement')
+WEIGHTS = (-2.85, 0.29, 0.06, 1.55, 0.64, 1.75, 1.98)
 """Fitted on Corridor, Gardens Point and Nordland, whole and with stretches cut from the map.
 `python -m bench.integrity` fits them again, and measures the fit on routes left out of it."""
 
@@ -28,38 +28,46 @@ class Cues:
     """Signs that a tracked fix is right, none of which needs truth."""
 
     def __init__(self) -> None:
-        self._support = 0.0
-        self._age = 0
-        self._usual: dict[str, tuple[int, float, float]] = {}
+        self._age = self._track_similarity = self._track_agreement = 0.0
+        self._usual: dict[str, tuple[float, float, float]] = {}
 
     def observe(
         self,
         posterior: float,
         frame: float,
-        continues: bool,
+        novelty: float,
         hypotheses: Mapping[str, Hypothesis],
         around: np.ndarray,
     ) -> np.ndarray:
-        """Give the cues for a fix, from the probabilities that tracker and frame give it."""
-        self._age = self._age + 1 if continues else 0
-        self._support += (_logit(frame) - self._support) * 0.2 if continues else -self._support
-        near = set(around.tolist())
-        agreement = np.mean([each.calibrated_best in near for each in hypotheses.values()])
-        similarity = np.mean([self._similarity(*item) for item in hypotheses.items()])
-        age = math.log1p(min(self._age, 30))
-        return np.array(
-            [1, _logit(posterior), _logit(frame), self._support, agreement, similarity, age]
-        )
+        """Give the cues for a fix, from the probabilities that tracker and frame give it.
 
-    def _similarity(self, name: str, hypothesis: Hypothesis) -> float:
+        A view that has hardly changed, as its novelty says, adds little to its track's record.
+        """
+        near = set(around.tolist())
+        agreement = float(np.mean([each.calibrated_best in near for each in hypotheses.values()]))
+        similarity = float(
+            np.mean([self._similarity(*item, novelty) for item in hypotheses.items()])
+        )
+        age = math.log1p(min(self._age, 30))
+        self._age += novelty
+        self._track_similarity += 0.2 * novelty * (similarity - self._track_similarity)
+        self._track_agreement += 0.1 * novelty * (agreement - self._track_agreement)
+        track = age, self._track_similarity, self._track_agreement
+        return np.array([1, _logit(posterior), _logit(frame), agreement, *track])
+
+    def restart(self) -> None:
+        """Begin a new track."""
+        self._age = self._track_similarity = self._track_agreement = 0.0
+
+    def _similarity(self, name: str, hypothesis: Hypothesis, novelty: float) -> float:
         """Give the best raw score in deviations from the technique's usual one."""
         if hypothesis.best is None:
             return -3.0
         score = float(hypothesis.scores[0])
-        count, mean, variance = self._usual.get(name, (0, score, 0.0))
-        share = 1 / min(count + 1, _HORIZON)
+        count, mean, variance = self._usual.get(name, (0.0, score, 0.0))
+        share = novelty / min(count + novelty, _HORIZON)
         variance = (1 - share) * (variance + share * (score - mean) ** 2)
-        self._usual[name] = count + 1, mean + share * (score - mean), variance
+        self._usual[name] = count + novelty, mean + share * (score - mean), variance
         return float(np.clip((score - mean) / math.sqrt(variance + 1e-20), -3, 3)) * (1 - share)
 
 

@@ -1,6 +1,7 @@
 """From a team's fused shortlist to a fix with a confidence."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,18 +58,25 @@ class Locator:
             return self._located(place, float(probabilities[np.isin(places, same)].sum()), None)
 
         moved = None if travel is None else travel / self._places.spacing
-        news = tracker.update(stamp, places, logits, moved)
+        novelty = tracker.update(stamp, places, logits, moved)
         if not len(tracker.places):
             return None
-        if not news and self.latest:
-            return self.latest._replace(news=False)
+        if self.latest and not novelty:
+            # A frozen camera or a dark tunnel looks like a standstill. Only odometry can tell.
+            fix = replace(self.latest.fix, accepted=self.latest.fix.accepted and travel is not None)
+            return Located(fix, self.latest.cues, news=False)
         place = tracker.best()
         alike = self._alike(place)
+        if (
+            self.latest
+            and abs(place - self.latest.fix.place) > _JUMP
+            and self.latest.fix.place not in alike
+        ):
+            self._cues.restart()
         cues = self._cues.observe(
             float(tracker.posterior[np.isin(tracker.places, alike, kind='sort')].sum()),
             float(probabilities[np.isin(places, alike, kind='sort')].sum()),
-            self.latest is not None
-            and (abs(place - self.latest.fix.place) <= _JUMP or self.latest.fix.place in alike),
+            novelty,
             hypotheses,
             alike,
         )

@@ -1,6 +1,7 @@
 """Between fixes and a navigation stack: its odometry, and whether its localiser is lost."""
 
 import math
+from dataclasses import replace
 
 from vpr_complement.core.records import Fix
 from vpr_complement.core.trajectory import Pose, Stamp, Trajectory, wrap
@@ -56,7 +57,9 @@ class Relocalizer:
         That is said once, and not again until the two have agreed.
         """
         if pose is None or fix is None or not fix.accepted:
-            self._latest = None
+            # A view that has not changed gives no new pose, but takes nothing from the last one.
+            same = self._latest and fix and self._latest[2] == replace(fix, accepted=True)
+            self._latest = (stamp, *self._latest[1:]) if same and self._latest else None
             return False
         self._latest = stamp, pose, fix
         if self._localiser is None:

@@ -37,7 +37,7 @@ class SelectorSettings:
     max_techniques: int = setting(2, 'the most techniques to fuse', 1, 8)
     latency_budget: float = setting(0.0, 'seconds of one core a frame for the selection; 0 for any')
     pinned: tuple[str, ...] = setting((), 'fuse these techniques, whatever they score')
-    min_confidence: float = setting(0.95, 'the least probability of a fix that gives a pose', 0, 1)
+    min_confidence: float = setting(0.96, 'the least probability of a fix that gives a pose', 0, 1)
     sleep: bool = setting(False, 'let unselected techniques sleep between trials')
     trial_period: int = setting(100, 'frames of sleep between trials', 1)
 

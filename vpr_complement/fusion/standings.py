@@ -32,7 +32,9 @@ class Standings:
         if len(new := sizes[len(self.lead) :]):
             middle = float(np.median(self.lead)) if len(self.lead) else 0.0
             self.lead = np.append(self.lead, middle + _HEAD_START * new)
-            self._surge, self._squares = (np.pad(a, (0, len(new))) for a in (self._surge, self._squares))
+            self._surge, self._squares = (
+                np.pad(a, (0, len(new))) for a in (self._surge, self._squares)
+            )
 
     def seat(self, team: int, reason: str) -> None:
         """Start from a team that an earlier run has chosen."""
@@ -59,7 +61,9 @@ class Standings:
             self._leader = best
         standing_in = not eligible[self._leader]
         holder = self._used if standing_in else self._leader
-        alarms = np.maximum(_ALARM, _ALARM_PER_VARIANCE * self._squares / max(self._frames, _SETTLING))
+        alarms = np.maximum(
+            _ALARM, _ALARM_PER_VARIANCE * self._squares / max(self._frames, _SETTLING)
+        )
         surging = int(np.where(eligible, self._surge / alarms, -np.inf).argmax())
         margin = _MARGIN * min(1, self._frames / _SETTLING) * math.sqrt(self._squares[best])
         if holder is None or not eligible[holder]:

@@ -12,21 +12,21 @@ _SPEEDS = np.concatenate([-_PACES[::-1], [0], _PACES])
 """Places a frame."""
 _SPEED_PRIOR = 1 / (1 + np.abs(_SPEEDS)) ** 2
 _SPEED_PRIOR /= _SPEED_PRIOR.sum()
-_AGILITIES = np.array([0.003, 0.3])
+_AGILITIES = np.array([0.003, 0.2])
 """The chance a frame that the speed changes, for steady and for erratic driving."""
-_CHANGE_OF_STYLE = 0.005
+_CHANGE_OF_STYLE = 0.015
 _SLIP = 0.025
 _KIDNAP, _LEAVE, _RETURN = 0.02, 2e-3, 0.05
 _INFORMATIVE = 0.995
 """The share of frames whose shortlist says something of where the robot is."""
-_SHARPNESS = 0.55
+_SHARPNESS = 0.75
 """Neighbouring frames err alike, so each one's evidence counts for less than on its own."""
-_STANDING, _NEW_VIEW = 0.002, 0.05
+_STANDING, _NEW_VIEW = 0.002, 0.1
 """A shortlist that has changed less than the first repeats an observation, errors and all, and is
 skipped. From the second on, it counts in full."""
 _STILL = 0.05
 _FOLLOWED = 96
-_MODE = 5
+_MODE = 4
 
 
 def _transitions() -> np.ndarray:
@@ -73,15 +73,15 @@ class Tracker:
 
     def update(
         self, stamp: Stamp, places: np.ndarray, logits: np.ndarray, travel: float | None = None
-    ) -> bool:
-        """Move on to a frame, weigh its shortlist, and say whether it was news.
+    ) -> float:
+        """Move on to a frame, weigh its shortlist, and say how far it was news, from 0 to 1.
 
         `travel` is odometry, in places forward.
         """
         frames, change = self._elapsed(stamp), self._change(places, logits)
         self._travelled += travel or 0.0
         if change < _STANDING and abs(self._travelled) < _STILL:
-            return False
+            return 0.0
         self._previous = places, logits
         steps = (
             _STATE_SPEEDS * frames if travel is None else np.sign(_STATE_SPEEDS) * self._travelled
@@ -102,7 +102,7 @@ class Tracker:
         self.places, self._belief = self.places[kept], self._belief[:, kept] / total
         self.off_map /= total
         self._anywhere = max(0.0, 1 - self._belief.sum() - self.off_map)
-        return True
+        return max(novelty, 1e-9)
 
     def _elapsed(self, stamp: Stamp) -> float:
         """Give the time since the last frame, in usual intervals."""

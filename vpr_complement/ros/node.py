@@ -19,6 +19,7 @@ from rclpy.signals import SignalHandlerOptions
 from threadpoolctl import threadpool_limits
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.parallel import keep_freed_memory
 from vpr_complement.core.settings import make_settings
 from vpr_complement.ros import topics
 from vpr_complement.ros.statuses import array, status
@@ -87,6 +88,7 @@ def run_node(make: Callable[[ExitStack], Node]) -> int:
     # The nodes run side by side, so threads within each would only fight for the same cores.
     cv2.setNumThreads(1)
     threadpool_limits(1)
+    keep_freed_memory()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         with ExitStack() as stack:
