@@ -5,7 +5,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 NAME = 'vpr_complement'
-NODES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer']
+EXECUTABLES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer', 'describe']
 
 setup(
     name=NAME,
@@ -53,7 +53,7 @@ setup(
     entry_points={
         'console_scripts': [
             f'vpr = {NAME}.cli.main:main',
-            *(f'vpr_{node} = {NAME}.ros.{node}:main' for node in NODES),
+            *(f'vpr_{name} = {NAME}.ros.{name}:main' for name in EXECUTABLES),
         ]
     },
 )

@@ -20,4 +20,4 @@ READING = ['image_topic', 'truth_topic', 'base_frame', 'truth']
 
 def generate_launch_description() -> LaunchDescription:
     """Start the graph and the player. The nodes always take their time from the player's clock."""
-    return launching.replay(PARAMETERS + READING, launching.config_file('replay.yaml'))
+    return launching.replay(PARAMETERS + READING)

@@ -24,4 +24,4 @@ TOPICS = {
 
 def generate_launch_description() -> LaunchDescription:
     """Start the graph."""
-    return launching.robot(PARAMETERS, TOPICS, launching.config_file('robot.yaml'))
+    return launching.robot(PARAMETERS, TOPICS)

@@ -1,19 +1,24 @@
 """Bad input, what is never overwritten, and the package's shape."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from support import ROOT, refusal, start_vpr, summary, vpr
 
+from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Answer, Fix, Selection
 from vpr_complement.evaluation.log import Log
 from vpr_complement.maps.map import Map
 from vpr_complement.report.matches import CAPTION, GREEN, TILE_WIDTH, draw_matches
+from vpr_complement.ros.describe import describe
 from vpr_complement.sources.pixels import Compressed, decode
 
 
@@ -119,6 +124,48 @@ def test_commands_start_without_torch_or_ros(command):
     assert process.returncode == 0
     assert 'numpy' in imported
     assert not imported & {'torch', 'rclpy'}
+
+
+def test_the_launch_files_get_the_graph_with_only_the_given_parameters(street, street_run):
+    given = {'map': str(street / 'map'), 'radius': '2', 'sleep': 'False', 'viewer': 'true'}
+    nodes = {node['name']: node['parameters'] for node in describe('robot', given)}
+    assert sorted(nodes) == ['cohog', 'evaluator', 'gate', 'hog', 'selector', 'viewer']
+    assert nodes['hog'] == {'map': given['map'], 'techniques': ['hog']}
+    assert (nodes['selector']['radius'], nodes['selector']['sleep']) == (2.0, False)
+    with pytest.raises(VprError, match='exists'):
+        describe('replay', given | {'source': str(street / 'query'), 'run': str(street_run)})
+
+
+def test_the_parameter_files_and_the_manual_name_real_parameters():
+    known = set(describe('descriptions', {}))
+    for name in ('robot', 'replay', 'nav2'):
+        content = yaml.safe_load((ROOT / f'config/{name}.yaml').read_text())
+        assert set(content['/**']['ros__parameters']) <= known
+    table = (ROOT / 'docs/nodes.md').read_text().partition('## Parameters')[2]
+    assert set(re.findall(r'^\| `(\w+)`', table, re.MULTILINE)) == known - {
+        'viewer',
+        'use_sim_time',
+    }
+
+
+def test_a_map_and_a_run_of_format_1_still_open(tmp_path):
+    with zipfile.ZipFile(ROOT / 'test/stored/version_1.zip') as archive:
+        archive.extractall(tmp_path)
+    selection = tmp_path / 'selection.yaml'
+    vpr(
+        'evaluate',
+        tmp_path / 'map',
+        tmp_path / 'query',
+        '--out',
+        tmp_path / 'again',
+        '--selection',
+        selection,
+    )
+    for then, now in zip(Log(tmp_path / 'run'), Log(tmp_path / 'again'), strict=True):
+        for name, hypothesis in then.hypotheses.items():
+            assert now.hypotheses[name].scores == pytest.approx(hypothesis.scores, abs=5e-3)
+    vpr('report', tmp_path / 'run', '--out', tmp_path / 'report')
+    assert Map(tmp_path / 'map').thumbnail(2).startswith(b'\xff\xd8')
 
 
 @pytest.mark.tools
