@@ -54,7 +54,7 @@ def one_run(name: str, seed: int, third: int | None, told: bool) -> Fixes:
 
 
 def fit(routes: list[list[Fixes]]) -> np.ndarray:
-    """Fit the weights. Each route counts equally, and its whole map as much as its three cut ones."""
+    """Fit the weights. Routes count equally, and a whole map as much as its three cut ones."""
     runs = [
         (run, (1 if run.cut else 3) / sum(len(r.right) for r in route))
         for route in routes
@@ -69,7 +69,7 @@ def fit(routes: list[list[Fixes]]) -> np.ndarray:
 
 
 def accepted(run: Fixes, weights: np.ndarray) -> np.ndarray:
-    """Mark the fixes that give a pose. With truth, the model goes on learning, as in the selector."""
+    """Mark the fixes that give a pose. With truth, the model learns on, as in the selector."""
     model, marks = Integrity(1.0, weights.tolist()), []
     for cues, right, news in zip(run.cues, run.right, run.news, strict=True):
         marks.append(news and model.probability(cues) >= SelectorSettings.min_confidence)

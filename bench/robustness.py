@@ -43,7 +43,7 @@ def standstill(name: str) -> list[object]:
 
 
 def frames_to_move(name: str, seed: int, with_truth: bool) -> int:
-    """Count frames until neither ruined technique is selected. Ruined scores go to random places."""
+    """Count frames until no ruined technique is selected. Ruined scores go to random places."""
     data, order = arrange(scored(name), seed)
     order, random = np.resize(order, _CHANGE_AT + _WATCHED), np.random.default_rng(seed)
     matches, truths = list(map(data.matches, order)), [data.truths[q] for q in order]

@@ -41,7 +41,8 @@ def truth_of(folder, text, **options):
         CLEAN.replace('1700000000.5', '2023-11-14T22:13:20.5Z').replace(
             '1700000001', '2023-11-14 23:13:21+01:00'
         ),
-        'y,x,note,image,yaw,stamp\n0,1234.25,"a, b",2.png,0.5,1700000001\n-2,1.5,,1.png,0,1700000000.5',
+        'y,x,note,image,yaw,stamp\n0,1234.25,"a, b",2.png,0.5,1700000001\n'
+        '-2,1.5,,1.png,0,1700000000.5',
     ],
 )
 def test_poses_as_people_save_them(folder, text):

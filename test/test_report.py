@@ -81,7 +81,8 @@ def test_a_browser_shows_the_page_without_errors_or_requests(report):
 
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
-    quiet = 'disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync'
+    quiet = 'disable-gpu disable-quic no-first-run disable-background-networking '
+    quiet += 'disable-component-update disable-sync'
     for flag in [
         'headless',
         'host-resolver-rules=MAP * ~NOTFOUND',

@@ -56,8 +56,8 @@ def dataset(
 ) -> Dataset:
     """Score arrays.
 
-    Each technique has a query-by-place matrix, or a tuple of query and place descriptors. Truth is a
-    query-by-place mask, or each query's right place or places.
+    Each technique has a query-by-place matrix, or a tuple of query and place descriptors. Truth is
+    a query-by-place mask, or each query's right place or places.
     """
     if not scores:
         raise VprError('there are no scores')

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='SCORES',
         type=Path,
         nargs='+',
-        help="query-by-place matrices, descriptors, VPR-Bench's results or runs, of the same queries",
+        help="matrices, descriptors, VPR-Bench's results or runs, of the same queries",
     )
     parser.add_argument('--truth', type=Path, metavar='FILE', help="each query's right places")
     add_output(parser, 'run')

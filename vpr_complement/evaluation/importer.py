@@ -133,6 +133,6 @@ class Imported:
         if lowest >= 4 * highest + 8:
             remedy = 'drop it from' if scores.name in self._distances else 'add it to'
             raise VprError(
-                f'{scores.origin} ranks the right places last, so {scores.name} is read upside down; '
+                f'{scores.origin} ranks the right places last, so {scores.name} is upside down; '
                 f'{remedy} --distances'
             )

@@ -24,6 +24,11 @@ CRITERIA = ('fused_recall', 'mape', 'complementarity')
 
 _MEMBER_COST = 0.005
 """The recall that one more technique must add to be worth running."""
+_LOUDEST = 0.8
+"""The share of the strongest vote for a place that is not counted, so that being sure is not
+enough to be believed."""
+_FAILED_COST, _FAILED_BELOW, _FORM_RATE = 0.25, 0.15, 0.15
+"""A technique whose recent merit is under this share of the best one's costs up to this more."""
 _TRUTH_LAG = 64
 """Frames. Truth that is later than this, or that has stopped for as long, is done without."""
 
@@ -92,6 +97,7 @@ class Selector:
         self._frozen = choice.techniques if choice and frozen else ()
         self._standings = Standings()
         self._rota = Rota(self.settings.trial_period, warm=choice is not None)
+        self._form: dict[str, float] = {}
         self._latencies: dict[str, float] = {}
         self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
         self._since_outcome = math.inf
@@ -193,7 +199,10 @@ class Selector:
         if frame.located and frame.located.cues is not None and frame.located.fix.accepted:
             place = frame.located.fix.place
         elif len(frame.fusion.places):
-            place = int(frame.fusion.places[frame.fusion.features.sum(axis=0).argmax()])
+            votes = frame.fusion.features
+            place = int(
+                frame.fusion.places[(votes.sum(axis=0) - _LOUDEST * votes.max(axis=0)).argmax()]
+            )
         else:
             return
         tracked = frame.located is not None and frame.located.cues is not None
@@ -212,6 +221,12 @@ class Selector:
             right = set(right_places.tolist())
             hits = [frame.raw_best.get(name) in right for name in self.fuser.techniques]
             merits = members @ hits > 0
-        self._standings.record(
-            merits - _MEMBER_COST * members.sum(axis=1), fusion.answered, frame.team
-        )
+        sizes = members.sum(axis=1)
+        for team in np.flatnonzero((sizes == 1) & fusion.answered).tolist():
+            (name,), merit = self.fuser.teams[team], float(merits[team])
+            self._form[name] = self._form.get(name, 0.5) * (1 - _FORM_RATE) + merit * _FORM_RATE
+        # A failed member's weight soon falls so low that its team hardly suffers from it.
+        form = np.array([self._form.get(name, 0.5) for name in self.fuser.techniques])
+        failed = np.maximum(0, 1 - form / (_FAILED_BELOW * form.max() + 1e-9))
+        costs = members @ (_MEMBER_COST + _FAILED_COST * failed)
+        self._standings.record(merits - costs, fusion.answered, frame.team)

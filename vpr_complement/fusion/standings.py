@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 _FORGETTING = 0.998
-_MARGIN = 0.8
+_MARGIN = 1.0
 """A challenger needs a lead of this many times what chance alone would give it."""
 _SETTLING = 30
 _SLACK, _ALARM = 0.15, 4.0

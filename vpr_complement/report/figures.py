@@ -122,7 +122,7 @@ def matrix(data: Dataset, rows: Rows) -> Axes:
 
 
 def recall_against_cost(singles: Rows, pairs: Rows) -> Axes | None:
-    """Show what each technique and pair buys. Of pairs, only those that nothing cheaper beats are named."""
+    """Show what each technique and pair buys, naming those that nothing cheaper beats."""
     points = [(r['latency_ms'], r['calibrated_recall_at_1'], r['technique']) for r in singles]
     points += [(r['latency_ms'], r['fused_recall_at_1'], r['techniques']) for r in pairs]
     points = sorted(point for point in points if point[0] and point[1] is not None)

@@ -1,4 +1,4 @@
-"""The viewer node, for RViz. It alone needs message_filters and cv_bridge, from a ROS distribution."""
+"""The viewer node, for RViz. It alone needs a distribution's message_filters and cv_bridge."""
 
 import sys
 from typing import Any
@@ -28,7 +28,7 @@ class ViewerNode(Node):
             from cv_bridge import CvBridge
         except ImportError as error:
             raise VprError(
-                f"the viewer needs a ROS distribution's message_filters and cv_bridge, and NumPy 1: {error}"
+                f"the viewer needs ROS's message_filters and cv_bridge, with NumPy 1: {error}"
             ) from error
         super().__init__('viewer', **options)
         self._map = declare(self, GraphParameters).open_map()
@@ -51,7 +51,7 @@ class ViewerNode(Node):
 
     def _take(self, which: int, message: Any) -> None:
         if which == 0:
-            # A synchronizer keeps the latest stamps, so it would never match again once a bag loops.
+            # A synchronizer keeps the latest stamps, so it stops matching once a bag loops.
             if stamp_of(message) < self._latest:
                 self._listen()
             self._latest = stamp_of(message)

@@ -69,7 +69,7 @@ class Dataset:
         self.rank = columns['rank']
         """By query and technique: where the first right place comes, from 1; 0 if unanswered."""
         self.nearest = columns['nearest']
-        """By query, technique and rank: metres from the truth to the nearest of that many places."""
+        """By query, technique and rank: metres from the truth to the nearest place so far."""
         self.score, self.latency = columns['score'], columns['latency']
         self.fused, self.merit = columns['fused'], columns['merit']
         self.selected, self.tracked = columns['selected'], columns['tracked']

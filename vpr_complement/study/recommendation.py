@@ -51,16 +51,17 @@ class Recommendation:
                 f'There is no pair to compare: {single} has a Recall@1 of {alone}, {tested}{thin}.'
             )
         pair, both = ' + '.join(self.pair), f'{_percent(self.pair_recall)}{_cost(self.pair_cost)}'
+        against = f'{tested} it, against {alone} for {single}'
         if self.verdict == 'pair':
-            return f'Use {pair}: expect a Recall@1 of {both}, {tested} it, against {alone} for {single}.'
+            return f'Use {pair}: expect a Recall@1 of {both}, {against}.'
         if self.verdict == 'single':
             return (
-                f'One technique is enough: expect a Recall@1 of {alone} from {single}, {tested} it; '
-                f'the best pair, {pair}, gets {both}.'
+                f'One technique is enough: expect a Recall@1 of {alone} from {single}, '
+                f'{tested} it; the best pair, {pair}, gets {both}.'
             )
         return (
-            f'The evidence is too thin to say that a pair beats one technique: the likeliest, {pair}, '
-            f'has a Recall@1 of {both}, {tested} it, against {alone} for {single}.'
+            f'The evidence is too thin to say that a pair beats one technique: '
+            f'the likeliest, {pair}, has a Recall@1 of {both}, {against}.'
         )
 
 

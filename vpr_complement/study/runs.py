@@ -18,7 +18,7 @@ _TEAMS = 300
 
 
 def set_size(techniques: int) -> int:
-    """Give the largest sets worth fusing by default: up to four, while they number a few hundred."""
+    """Give the default size of the largest sets: up to four, while they number a few hundred."""
     fits = (n for n in (4, 3) if sum(math.comb(techniques, k + 1) for k in range(n)) <= _TEAMS)
     return next(fits, 2)
 

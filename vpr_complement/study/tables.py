@@ -1,4 +1,4 @@
-"""The study's tables. Each is a list of rows with the same keys; None is a figure that has no value."""
+"""The study's tables. Each is a list of rows with the same keys; None is no value."""
 
 import itertools
 from collections.abc import Sequence
