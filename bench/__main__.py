@@ -1,10 +1,12 @@
 """Run every benchmark, or those named: python -m bench [NAME...]."""
 
 import importlib
+import os
 import sys
 
 NAMES = ['networks', 'fusion', 'robustness', 'integrity', 'report', 'live']
 
+os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:
         sys.exit(f'unknown benchmark {name}; choices: {", ".join(NAMES)}')

@@ -42,8 +42,8 @@ def standstill(name: str) -> list[object]:
     return [name, plain, stood, plain_alone, stood_alone]
 
 
-def frames_to_move(name: str, seed: int, with_truth: bool) -> int:
-    """Count frames until no ruined technique is selected. Ruined scores go to random places."""
+def frames_to_move(name: str, seed: int, with_truth: bool) -> tuple[int, int]:
+    """Ruin the selected techniques. Count frames until one of them is dropped, and until all are."""
     data, order = arrange(scored(name), seed)
     order, random = np.resize(order, _CHANGE_AT + _WATCHED), np.random.default_rng(seed)
     matches, truths = list(map(data.matches, order)), [data.truths[q] for q in order]
@@ -58,10 +58,8 @@ def frames_to_move(name: str, seed: int, with_truth: bool) -> int:
                 Similarities(*(each[shuffle] for each in frame[technique].similarities))
             )
     after = answers(selector_for(data), calibrated(matches), told)[_CHANGE_AT:]
-    moved = (
-        n for n, answer in enumerate(after) if set(ruined).isdisjoint(answer.selection.techniques)
-    )
-    return next(moved, _WATCHED)
+    kept = [len(set(ruined) & set(answer.selection.techniques)) for answer in after] + [0]
+    return next(n for n, count in enumerate(kept) if count < len(ruined)), kept.index(0)
 
 
 def main() -> None:
@@ -73,8 +71,9 @@ def main() -> None:
             each_run(frames_to_move, [(name, seed, told) for seed in range(RUNS)])
             for told in (True, False)
         ]
-        rows.append([name, *(f'{np.mean(each):.0f} (worst {max(each)})' for each in waits)])
-    print_table(['Set', 'Frames to move, with truth', 'Without truth'], rows)
+        columns = np.hstack(waits).T
+        rows.append([name, *(f'{each.mean():.0f} ({each.max()})' for each in columns)])
+    print_table(['Mean (worst)', 'Moves', 'Both gone', 'Without truth: moves', 'Both gone'], rows)
     header = [
         'Set',
         'Selector',

@@ -5,10 +5,12 @@ import shutil
 import pytest
 from hypothesis import settings
 from support import DATA, needs, vpr
+from threadpoolctl import threadpool_limits
 
 from vpr_complement.sources.demo import clear, fog, swerving, write_drive
 from vpr_complement.sources.street import Street
 
+threadpool_limits(1, 'blas')  # As vpr does.
 settings.register_profile('seeded', derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile('seeded')
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(metavar='COMMAND', required=True)
     # A supervisor's request to stop leaves things as tidy as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Work is spread over the cores frame by frame; on small matrices, BLAS threads only spin.
+    os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')
     keep_freed_memory()
     try:
         for name, summary in COMMANDS.items():

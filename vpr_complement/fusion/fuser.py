@@ -16,6 +16,7 @@ _WEIGHT = 2.0
 _LEAST_WEIGHT = 0.05
 _PRIOR_CURVATURE = 8.0
 _FORGETTING = 0.995
+_HITS, _HITS_AFTER = 0.6, 150
 _LISTED = 0.3
 """The evidence, in deviations, that the last place on a shortlist has over one that is not."""
 
@@ -38,9 +39,20 @@ class Fusion:
             return np.full(len(self.logits), -1)
         return np.where(self.logits.max(axis=1) > 0, self.places[self.logits.argmax(axis=1)], -1)
 
-    def merits(self, right_places: np.ndarray) -> np.ndarray:
-        """Give the probability that each team puts on the right places."""
-        return np.asarray(self.probabilities @ np.isin(self.places, right_places, kind='sort'))
+    def chances(self, right_places: np.ndarray) -> np.ndarray:
+        """Give the share of each team's listed probability that is on the right places."""
+        right = self.probabilities @ np.isin(self.places, right_places, kind='sort')
+        return right / np.maximum(self.probabilities.sum(axis=1), 1e-300)
+
+    def merits(self, right_places: np.ndarray, frames: int) -> np.ndarray:
+        """Score the teams for ranking them, after this many frames.
+
+        Chances are less noisy than hits, but favour a team that is sure over one that is right more
+        often. So hits take over as the frames add up.
+        """
+        share = _HITS * frames / (frames + _HITS_AFTER)
+        hits = np.isin(self.best(), right_places, kind='sort')
+        return (1 - share) * self.chances(right_places) + share * hits
 
     def hypothesis(self, team: int) -> Hypothesis:
         """Give a team's shortlist, with probabilities for scores."""

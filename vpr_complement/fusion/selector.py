@@ -28,7 +28,7 @@ _LOUDEST = 0.8
 """The share of the strongest vote for a place that is not counted, so that being sure is not
 enough to be believed."""
 _FAILED_COST, _FAILED_BELOW, _FORM_RATE = 0.25, 0.15, 0.15
-"""A technique whose recent merit is under this share of the best one's costs up to this more."""
+"""A technique whose recent chances are under this share of the best one's costs up to this more."""
 _TRUTH_LAG = 64
 """Frames. Truth that is later than this, or that has stopped for as long, is done without."""
 
@@ -69,9 +69,8 @@ class _Answered(NamedTuple):
 class Selector:
     """Answers each frame from what earlier frames have taught, and then learns from it.
 
-    A team's merit on a frame is the probability that it gave to the right places: its fused
-    recall, with less noise than counting hits. Without truth, the right places are those of a
-    trusted fix or, failing that, those that the techniques agree on.
+    Teams are ranked by their fused recall. Without truth, the right places are those of a trusted
+    fix or, failing that, those that the techniques agree on.
     """
 
     def __init__(
@@ -97,6 +96,7 @@ class Selector:
         self._frozen = choice.techniques if choice and frozen else ()
         self._standings = Standings()
         self._rota = Rota(self.settings.trial_period, warm=choice is not None)
+        self._scored = 0
         self._form: dict[str, float] = {}
         self._latencies: dict[str, float] = {}
         self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
@@ -213,18 +213,19 @@ class Selector:
 
     def _score(self, frame: _Answered, right_places: np.ndarray) -> None:
         fusion = frame.fusion
+        self._scored += 1
         members = self.fuser.members[: len(fusion.answered)]
         if self.settings.criterion == 'fused_recall':
-            merits = fusion.merits(right_places)
+            merits = fusion.merits(right_places, self._scored)
         else:
             # Beside a fixed primary, complementarity ranks the pairs as MAPE does.
             right = set(right_places.tolist())
             hits = [frame.raw_best.get(name) in right for name in self.fuser.techniques]
             merits = members @ hits > 0
-        sizes = members.sum(axis=1)
+        sizes, chances = members.sum(axis=1), fusion.chances(right_places)
         for team in np.flatnonzero((sizes == 1) & fusion.answered).tolist():
-            (name,), merit = self.fuser.teams[team], float(merits[team])
-            self._form[name] = self._form.get(name, 0.5) * (1 - _FORM_RATE) + merit * _FORM_RATE
+            (name,), chance = self.fuser.teams[team], float(chances[team])
+            self._form[name] = self._form.get(name, 0.5) * (1 - _FORM_RATE) + chance * _FORM_RATE
         # A failed member's weight soon falls so low that its team hardly suffers from it.
         form = np.array([self._form.get(name, 0.5) for name in self.fuser.techniques])
         failed = np.maximum(0, 1 - form / (_FAILED_BELOW * form.max() + 1e-9))

@@ -121,7 +121,7 @@ class Dataset:
             ),
             'latency': np.array([each.latency if each else np.nan for each in hypotheses], 'f4'),
             'fused': np.isin(fusion.best(), truth.places, kind='sort'),
-            'merit': fusion.merits(truth.places).astype(np.float16),
+            'merit': fusion.merits(truth.places, number).astype(np.float16),
             'selected': bool(answer and answer.place in right),
             'tracked': bool(answer and answer.fix and answer.fix.place in right),
         }
