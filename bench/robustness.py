@@ -43,7 +43,7 @@ def standstill(name: str) -> list[object]:
 
 
 def frames_to_move(name: str, seed: int, with_truth: bool) -> tuple[int, int]:
-    """Ruin the selected techniques. Count frames until one of them is dropped, and until all are."""
+    """Ruin the selected techniques. Count frames until one is dropped, and until all are."""
     data, order = arrange(scored(name), seed)
     order, random = np.resize(order, _CHANGE_AT + _WATCHED), np.random.default_rng(seed)
     matches, truths = list(map(data.matches, order)), [data.truths[q] for q in order]

@@ -167,10 +167,11 @@ def test_the_selection_follows_a_change_of_conditions(truth, within, sleep):
     assert set(chosen[400 + within :]) == {'c+d'}
 
 
-def test_a_missing_member_is_stood_in_for_and_taken_back():
+@pytest.mark.parametrize('sleep', [False, True])
+def test_a_missing_member_is_stood_in_for_and_taken_back(sleep):
     strengths = {'a': lambda f: None if 100 <= f < 150 else 3.5, 'b': 3.5, 'c': 2.5, 'd': 0}
-    chosen = teams(drive(strengths, 160)[1])
-    assert [chosen[frame] for frame in (99, 100, 149, 150)] == ['a+b', 'b+c', 'b+c', 'a+b']
+    chosen = teams(drive(strengths, 160, sleep=sleep)[1])
+    assert [chosen[frame] for frame in (99, 101, 149, 150)] == ['a+b', 'b+c', 'b+c', 'a+b']
 
 
 @pytest.mark.parametrize(

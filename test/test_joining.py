@@ -90,11 +90,11 @@ def test_a_silent_technique_is_done_without_and_taken_back():
     assert _pass(gate, 4, 1.4, 'ab').expected == BOTH
 
 
-def test_sleepers_are_woken_when_a_selected_technique_goes():
-    gate = Gate('ab', deadline=1.0)
+def test_a_sleeper_is_not_waited_for():
+    gate = Gate('ab')
     gate.selection = Selection(('a',), '', asleep=frozenset('b'))
-    assert _pass(gate, 1, 0.0, '').expected == {'a'}
-    assert _pass(gate, 2, 1.0, 'b') == Ticket(2, frozenset('b'))
+    assert _pass(gate, 1, 0.0, 'a') == Ticket(1, frozenset('a'), asleep=frozenset('b'))
+    assert _pass(gate, 2, 0.2, 'a').stamp == 2
 
 
 def test_a_repeated_stamp_is_dropped_and_counted():

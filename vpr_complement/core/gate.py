@@ -61,10 +61,7 @@ class Gate(Generic[Payload]):
         if self._held is None or len(self._joiner):
             return None
         (stamp, payload), self._held = self._held, None
-        # If a selected technique has gone, the selector needs all the others to fall back on.
-        asleep = (
-            self.selection.asleep if self.alive >= set(self.selection.techniques) else frozenset()
-        )
+        asleep = self.selection.asleep
         expected = frozenset(self.alive - asleep - {SELECTOR})
         ticket = Ticket(
             stamp, expected, asleep, self.selection.summoned, self.dropped - self._reported

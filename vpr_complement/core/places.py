@@ -57,8 +57,8 @@ class Places:
 
     @property
     def default_radius(self) -> float:
-        """A scoring radius for this map: two places either way, and at most the field's 25 m."""
-        return min(25.0, float(f'{2 * self.spacing:.2g}'))
+        """A scoring radius for this map: two places either way, from 0.5 m to the field's 25 m."""
+        return min(25.0, max(0.5, float(f'{2 * self.spacing:.2g}')))
 
     @cached_property
     def _sorted_axis(self) -> tuple[int, np.ndarray, np.ndarray]:

@@ -21,6 +21,10 @@ class Rota:
         self._alarmed, self._since_alarm = False, _ALARM_TRIAL + _ALARM_REST
         self._recent = self._usual = 0.0
 
+    def wake(self) -> None:
+        """Start a trial now."""
+        self._awake_for, self._alarmed = _ALARM_TRIAL, False
+
     def next(self, selection: Selection, techniques: Iterable[str], confidence: float) -> Selection:
         """Add to this frame's selection who sleeps through the next."""
         self._frames += 1

@@ -97,6 +97,7 @@ class Selector:
         self._standings = Standings()
         self._rota = Rota(self.settings.trial_period, warm=choice is not None)
         self._scored = 0
+        self._missing: set[str] = set()
         self._form: dict[str, float] = {}
         self._latencies: dict[str, float] = {}
         self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
@@ -127,7 +128,11 @@ class Selector:
 
         selection = Selection(techniques, reason)
         if self.settings.sleep:
-            others = set(self.fuser.techniques) - set(self._wanted())
+            wanted = self._wanted()
+            if (missing := set(wanted) - set(hypotheses)) - self._missing:
+                self._rota.wake()  # To find who can stand in.
+            self._missing = missing
+            others = set(self.fuser.techniques) - set(wanted)
             selection = self._rota.next(selection, others, float(self.fused.scores[:3].sum()))
         return Answer(selection, self.fused.best, located.fix if located else None)
 
@@ -171,7 +176,8 @@ class Selector:
 
     def _wanted(self) -> Team:
         """Name the techniques that must not sleep, selected or not."""
-        return self._pinned() or tuple(filter(None, [self.settings.primary]))
+        leader = () if self._standings.leader is None else self.fuser.teams[self._standings.leader]
+        return self._pinned() or tuple(filter(None, [self.settings.primary, *leader]))
 
     def _pinned(self) -> Team:
         return self._frozen or tuple(sorted(set(self.settings.pinned)))

@@ -23,7 +23,8 @@ class Standings:
         self.lead = np.zeros(0)
         self._surge = self._squares = np.zeros(0)
         self._frames = 0.0
-        self._leader: int | None = None
+        self.leader: int | None = None
+        """The team to use whenever it is eligible."""
         self._used: int | None = None
         self._reason = 'no evidence yet'
 
@@ -38,7 +39,7 @@ class Standings:
 
     def seat(self, team: int, reason: str) -> None:
         """Start from a team that an earlier run has chosen."""
-        self._leader, self._reason = team, reason
+        self.leader, self._reason = team, reason
         self.lead[team] = self.lead.max() + _ALARM / 2
 
     def record(self, merits: np.ndarray, answered: np.ndarray, used: int) -> None:
@@ -57,10 +58,10 @@ class Standings:
     def choose(self, eligible: np.ndarray) -> tuple[int, str]:
         """Give the team to use, of which one at least must be eligible, and the reason."""
         best = int(np.where(eligible, self.lead, -np.inf).argmax())
-        if self._leader is None:
-            self._leader = best
-        standing_in = not eligible[self._leader]
-        holder = self._used if standing_in else self._leader
+        if self.leader is None:
+            self.leader = best
+        standing_in = not eligible[self.leader]
+        holder = self._used if standing_in else self.leader
         alarms = np.maximum(
             _ALARM, _ALARM_PER_VARIANCE * self._squares / max(self._frames, _SETTLING)
         )
@@ -86,5 +87,5 @@ class Standings:
         self._used = team
         if standing_in:
             return team, 'the best choice is unavailable'
-        self._leader = team
+        self.leader = team
         return team, self._reason

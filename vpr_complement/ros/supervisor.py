@@ -77,7 +77,7 @@ class Supervisor:
     def stop(self) -> None:
         """Ask every node to stop, and kill those that will not."""
         for process in self.processes.values():
-            process.send_signal(signal.SIGINT)
+            process.terminate()
         give_up = time.monotonic() + _GRACE
         for process in self.processes.values():
             try:

@@ -42,7 +42,9 @@ class Row:
         if text.lower() in _BLANKS:
             return None
         plain = text.replace('\N{MINUS SIGN}', '-')
-        if self.decimal_comma:
+        if self.decimal_comma and (
+            ',' in plain or _MAY_BE_THOUSANDS.fullmatch(plain.replace('.', ','))
+        ):
             plain = plain.translate(str.maketrans(',.', '.,'))
         if not _NUMBER.fullmatch(plain) or math.isinf(float(plain)):
             raise self.error(
