@@ -72,7 +72,7 @@ class Cues:
 
 
 class Integrity:
-    """A logistic model of the cues, and the variances of right fixes. Truth refines both."""
+    """A logistic model of the cues, and the variances of fixes. Truth refines both."""
 
     def __init__(self, radius: float, weights: Sequence[float] = WEIGHTS) -> None:
         self.weights = np.array(weights, float)
@@ -95,7 +95,7 @@ class Integrity:
         self.weights += np.linalg.solve(self._curvature, (right - probability) * cues)
 
     def measure(self, fix: Pose, truth: Pose) -> None:
-        """Take in the error of a right fix. Along a route it lies on one axis, so each gets all."""
+        """Take in the error of a fix. Along a route it lies on one axis, so each gets all."""
         self._measured += 1
         share = 1 / (min(self._measured, _HORIZON) + _PRIOR_FRAMES)
         error = max(math.dist(fix[:3], truth[:3]) ** 2, 1e-4)

@@ -1,5 +1,6 @@
 """From a team's fused shortlist to a fix with a confidence."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from vpr_complement.fusion.fuser import Fusion
 from vpr_complement.fusion.integrity import HEADING_TOLERANCE, Cues, Integrity
 from vpr_complement.fusion.tracker import Tracker
 
+_NEAR_MISS = 3
 _JUMP = 12
 """Places. A fix that has moved further along the route than this starts a new track."""
 
@@ -92,8 +94,11 @@ class Locator:
         right = located.fix.place in truth.places and not turned
         if located.cues is not None:
             self.integrity.learn(located.cues, right)
-        if right and truth.pose is not None and self._places.located:
-            self.integrity.measure(pose, truth.pose)
+        if truth.pose is not None and not turned:
+            # A trusted fix that just misses is part of the spread. A gross one is not Gaussian.
+            near = math.dist(pose[:3], truth.pose[:3]) <= _NEAR_MISS * self._radius
+            if near and (right or located.fix.accepted):
+                self.integrity.measure(pose, truth.pose)
 
     def _alike(self, place: int) -> np.ndarray:
         """List the places for which this one would be a right fix."""

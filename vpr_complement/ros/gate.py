@@ -33,7 +33,7 @@ class GateNode(Node):
         self._images: Any = None
         self._heard = self._reported = time.monotonic()
         self._counts = 0, 0, 0
-        self._zero_stamps = False
+        self._zero_stamps = self._published = False
         qos = topics.stream(lossless=graph.lossless)
         self._tickets = self.create_publisher(DiagnosticArray, topics.TICKETS, qos)
         self._camera = Matched(self, topics.IMAGE, IMAGE_TYPES, self._on_image, 5, raw=True)
@@ -77,6 +77,8 @@ class GateNode(Node):
         )
         seconds, self._counts, self._reported = now - self._reported, counts, now
         problems = [camera.problem] if camera.problem else []
+        if bool(camera.publishers) != self._published:
+            self._published, self._heard = bool(camera.publishers), now
         if now - self._heard > _SILENCE and not self._lossless and not problems:
             problems.append(
                 f'no image arrives on {camera.name}, though it has a publisher; if that is '
