@@ -15,6 +15,16 @@ settings.register_profile('seeded', derandomize=True, database=None, deadline=No
 settings.load_profile('seeded')
 
 
+def pytest_runtest_setup(item):
+    for marker, module in (
+        ('networks', 'torch'),
+        ('tools', 'importlinter'),
+        ('browser', 'selenium'),
+    ):
+        if item.get_closest_marker(marker):
+            needs(importlib.util.find_spec(module), module)
+
+
 @pytest.fixture(scope='session')
 def data():
     needs(DATA.is_dir(), f'the public data sets in {DATA}; set VPR_DATA')

@@ -38,6 +38,7 @@ def test_bad_input_gets_one_line_with_the_cause_and_the_choices(street, tmp_path
     assert 'has no poses: add a poses.csv' in refused(place_map, bare)
     assert 'does not exist' in refused(place_map, tmp_path / 'none')
     assert 'radius must be' in refused(place_map, query, '--radius', '-0.5')
+    assert 'built without --exact' in refused(place_map, query, '--exact')
     assert 'unrecognized' in refused(place_map, query, '--radios', '2')
     assert not (tmp_path / 'run').exists()
 

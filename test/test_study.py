@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn import metrics
-from statsmodels.stats.contingency_tables import mcnemar
-from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportion_confint
 
 from vpr_complement import api
 from vpr_complement.study.metrics import chance_recall, realised
 from vpr_complement.study.recommendation import choosing
+
+# A robot's installation, which colcon tests, has neither.
+metrics = pytest.importorskip('sklearn.metrics')
+statsmodels = pytest.importorskip('statsmodels.stats.api')
 
 outcomes = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=200).map(np.array)
 
@@ -28,14 +28,18 @@ def test_mape_is_recall_plus_complementarity_times_misses(hits):
 
 @given(outcomes)
 def test_mcnemar_matches_statsmodels(hits):
-    expected = mcnemar(metrics.confusion_matrix(*hits.T, labels=[True, False]), exact=True).pvalue
+    expected = statsmodels.mcnemar(
+        metrics.confusion_matrix(*hits.T, labels=[True, False]), exact=True
+    ).pvalue
     assert api.mcnemar(api.table(*hits.T)) == pytest.approx(expected)
 
 
 def test_holm_matches_statsmodels():
     for seed in range(5):
         p_values = np.random.default_rng(seed).random(12).round(2) ** 3
-        assert api.holm(p_values) == pytest.approx(multipletests(p_values, method='holm')[1])
+        assert api.holm(p_values) == pytest.approx(
+            statsmodels.multipletests(p_values, method='holm')[1]
+        )
 
 
 @given(
@@ -61,7 +65,7 @@ def test_without_correlation_the_interval_is_wilsons_with_students_quantile():
     hits = np.tile([True, True, True, False], 50)
     alpha = 2 * stats.norm.sf(stats.t.ppf(0.975, 9))
     assert api.recall_interval(hits)[1:] == pytest.approx(
-        proportion_confint(150, 200, alpha, 'wilson')
+        statsmodels.proportion_confint(150, 200, alpha, 'wilson')
     )
 
 

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from vpr_complement.cli.scoring import add_scoring_arguments, show_run
+from vpr_complement.cli.scoring import add_scoring_arguments, open_map, show_run
 from vpr_complement.cli.shared import keep_apart, progress
 from vpr_complement.core.records import Truth
 from vpr_complement.core.settings import make_settings, names
@@ -14,7 +14,6 @@ from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.pipeline import Pipeline, match_frames
 from vpr_complement.fusion.choice import read_choice
 from vpr_complement.fusion.selector import Selector, SelectorSettings
-from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.queries import lists_places, open_listed_queries, open_queries
 from vpr_complement.sources.source import SourceOptions
@@ -24,7 +23,7 @@ add_arguments = add_scoring_arguments
 
 def run(arguments: argparse.Namespace) -> None:
     """Score every frame, as fast as the machine goes."""
-    given, place_map = vars(arguments), Map(Path(arguments.map))
+    given, place_map = vars(arguments), open_map(arguments)
     places, scoring = place_map.places, make_settings(ScoringSettings, given)
     choice = (
         read_choice(Path(arguments.selection), place_map.map_id) if arguments.selection else None

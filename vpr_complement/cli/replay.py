@@ -2,7 +2,7 @@
 
 import argparse
 
-from vpr_complement.cli.scoring import add_scoring_arguments, show_run
+from vpr_complement.cli.scoring import add_scoring_arguments, open_map, show_run
 from vpr_complement.cli.shared import add_settings, keep_apart
 from vpr_complement.evaluation.evaluator import vacate_run
 from vpr_complement.ros.graph import replay_graph
@@ -44,6 +44,7 @@ def delay(text: str) -> tuple[str, float]:
 def run(arguments: argparse.Namespace) -> None:
     """Play the recording through the nodes, in a private domain on loopback."""
     require_ros()
+    open_map(arguments)
     given = vars(arguments) | {'run': str(arguments.out), 'frozen': True, 'delay': None}
     nodes = replay_graph(given, dict(arguments.delay))
     keep_apart(arguments.out, arguments.map, arguments.source, arguments.truth, arguments.selection)

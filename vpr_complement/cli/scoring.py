@@ -11,6 +11,7 @@ from vpr_complement.core.files import read_json
 from vpr_complement.evaluation.evaluator import SUMMARY
 from vpr_complement.evaluation.judge import ScoringSettings
 from vpr_complement.fusion.selector import SelectorSettings
+from vpr_complement.maps.map import Map
 from vpr_complement.report.console import leaderboard
 from vpr_complement.sources.source import SourceOptions
 
@@ -26,9 +27,20 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--selection', metavar='FILE', help='confirm the frozen choice of a selection.yaml'
     )
+    parser.add_argument(
+        '--exact', action='store_true', help='insist on a map that was built with --exact'
+    )
     add_settings(parser, 'source', SourceOptions)
     add_settings(parser, 'scoring', ScoringSettings)
     add_settings(parser, 'selection', SelectorSettings)
+
+
+def open_map(arguments: argparse.Namespace) -> Map:
+    """Open the map to score against."""
+    place_map = Map(Path(arguments.map))
+    if arguments.exact and not place_map.manifest['exact']:
+        raise VprError(f'the map {place_map.path} was built without --exact; build one with it')
+    return place_map
 
 
 def show_run(run: Path) -> None:

@@ -17,18 +17,10 @@ from vpr_complement.fusion.choice import Choice
 from vpr_complement.fusion.fuser import Fuser, Fusion
 from vpr_complement.fusion.integrity import CUES
 from vpr_complement.fusion.locator import Located, Locator
+from vpr_complement.fusion.referee import CRITERIA, Referee, consensus
 from vpr_complement.fusion.rota import Rota
 from vpr_complement.fusion.standings import Standings
 
-CRITERIA = ('fused_recall', 'mape', 'complementarity')
-
-_MEMBER_COST = 0.005
-"""The recall that one more technique must add to be worth running."""
-_LOUDEST = 0.8
-"""The share of the strongest vote for a place that is not counted, so that being sure is not
-enough to be believed."""
-_FAILED_COST, _FAILED_BELOW, _FORM_RATE = 0.25, 0.15, 0.15
-"""A technique whose recent chances are under this share of the best one's costs up to this more."""
 _TRUTH_LAG = 64
 """Frames. Truth that is later than this, or that has stopped for as long, is done without."""
 
@@ -96,9 +88,8 @@ class Selector:
         self._frozen = choice.techniques if choice and frozen else ()
         self._standings = Standings()
         self._rota = Rota(self.settings.trial_period, warm=choice is not None)
-        self._scored = 0
+        self._referee = Referee(self.fuser)
         self._missing: set[str] = set()
-        self._form: dict[str, float] = {}
         self._latencies: dict[str, float] = {}
         self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
         self._since_outcome = math.inf
@@ -202,38 +193,15 @@ class Selector:
 
     def _learn_alone(self, frame: _Answered) -> None:
         """Rank the teams without truth. Weights stay, since they would only confirm themselves."""
-        if frame.located and frame.located.cues is not None and frame.located.fix.accepted:
-            place = frame.located.fix.place
-        elif len(frame.fusion.places):
-            votes = frame.fusion.features
-            place = int(
-                frame.fusion.places[(votes.sum(axis=0) - _LOUDEST * votes.max(axis=0)).argmax()]
-            )
-        else:
-            return
-        tracked = frame.located is not None and frame.located.cues is not None
-        spread = tracked or self._places.located
-        self._score(
-            frame, self._places.around(place, self._radius) if spread else np.array([place])
-        )
+        tracked = frame.located.fix if frame.located and frame.located.cues is not None else None
+        place = tracked.place if tracked and tracked.accepted else consensus(frame.fusion)
+        if place is not None:
+            spread = tracked or self._places.located
+            right = self._places.around(place, self._radius) if spread else np.array([place])
+            self._score(frame, right)
 
     def _score(self, frame: _Answered, right_places: np.ndarray) -> None:
-        fusion = frame.fusion
-        self._scored += 1
-        members = self.fuser.members[: len(fusion.answered)]
-        if self.settings.criterion == 'fused_recall':
-            merits = fusion.merits(right_places, self._scored)
-        else:
-            # Beside a fixed primary, complementarity ranks the pairs as MAPE does.
-            right = set(right_places.tolist())
-            hits = [frame.raw_best.get(name) in right for name in self.fuser.techniques]
-            merits = members @ hits > 0
-        sizes, chances = members.sum(axis=1), fusion.chances(right_places)
-        for team in np.flatnonzero((sizes == 1) & fusion.answered).tolist():
-            (name,), chance = self.fuser.teams[team], float(chances[team])
-            self._form[name] = self._form.get(name, 0.5) * (1 - _FORM_RATE) + chance * _FORM_RATE
-        # A failed member's weight soon falls so low that its team hardly suffers from it.
-        form = np.array([self._form.get(name, 0.5) for name in self.fuser.techniques])
-        failed = np.maximum(0, 1 - form / (_FAILED_BELOW * form.max() + 1e-9))
-        costs = members @ (_MEMBER_COST + _FAILED_COST * failed)
-        self._standings.record(merits - costs, fusion.answered, frame.team)
+        merits = self._referee.merits(
+            self.settings.criterion, frame.fusion, frame.raw_best, right_places
+        )
+        self._standings.record(merits, frame.fusion.answered, frame.team)
