@@ -45,4 +45,4 @@ def main() -> None:
         'Recall@1',
         'Selected',
     ]
-    print_table(header, [measure(name) for name in ('gardens_small', 'sped_small')])
+    print_table(header, [measure(name) for name in ('corridor', 'gardens_small')])

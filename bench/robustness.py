@@ -15,18 +15,37 @@ _SENSOR_NOISE = 3.0
 _CHANGE_AT, _WATCHED = 200, 200
 
 
+def parked_matches(name: str) -> list[list[dict[str, Match]]]:
+    """Give, for each run, the matches of its noisy repeats."""
+    data, file = scored(name), CACHE / f'{name}_parked.npz'
+    if not file.exists():
+        pictures, matcher, matched = images(name, 'query'), Matcher(Map(CACHE / name)), []
+        for seed in range(RUNS):
+            random, picture = (
+                np.random.default_rng(seed),
+                pictures[arrange(data, seed)[1][_PARKED_AT - 1]],
+            )
+            noisy = (
+                picture + random.normal(0, _SENSOR_NOISE, picture.shape) for _ in range(_REPEATS)
+            )
+            matched += in_parallel(
+                matcher.match, (each.clip(0, 255).astype('u1') for each in noisy)
+            )
+        np.savez(file, **{t: np.array([m[t].similarities for m in matched]) for t in data.matrices})
+    stored = dict(np.load(file))
+    frames = [
+        {t: Match(Similarities(*rows[n])) for t, rows in stored.items()}
+        for n in range(RUNS * _REPEATS)
+    ]
+    return [frames[start : start + _REPEATS] for start in range(0, len(frames), _REPEATS)]
+
+
 def standstill(name: str) -> list[object]:
     """Compare the frames after 200 noisy repeats of one with the same frames after none."""
-    data, pictures, matcher = scored(name), images(name, 'query'), Matcher(Map(CACHE / name))
     recalls = []
-    for seed in range(RUNS):
-        random = np.random.default_rng(seed)
+    for seed, parked in enumerate(parked_matches(name)):
+        data = scored(name)
         order = arrange(data, seed)[1][: _PARKED_AT + _FOLLOWING]
-        picture = pictures[order[_PARKED_AT - 1]]
-        noisy = (picture + random.normal(0, _SENSOR_NOISE, picture.shape) for _ in range(_REPEATS))
-        parked = list(
-            in_parallel(matcher.match, (each.clip(0, 255).astype('u1') for each in noisy))
-        )
         moving, truths = list(map(data.matches, order)), [data.truths[q] for q in order]
         row = []
         for repeats in ([], parked):
@@ -81,4 +100,4 @@ def main() -> None:
         'Without truth',
         'After a standstill, without truth',
     ]
-    print_table(header, [standstill(name) for name in RADII])
+    print_table(header, each_run(standstill, [(name,) for name in RADII if parked_matches(name)]))

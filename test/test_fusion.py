@@ -137,6 +137,18 @@ def test_the_pair_that_covers_each_other_wins_over_the_best_single():
     assert right[100:].mean() > 0.95
 
 
+def test_a_standstill_teaches_the_selector_little_but_a_stuck_technique_does_not_stop_it():
+    def weights(frames):
+        selector = Selector(line(PLACES), 'ab', 1)
+        for stamp, right in enumerate(frames):
+            selector.answer(stamp, {'a': listing(right, 200), 'b': listing(250, 251)})
+            selector.learn(stamp, Truth(np.array([right])))
+        return selector.fuser.weights_of(('a', 'b'))
+
+    assert weights([5] * 100) == weights([5] * 4)
+    assert weights(range(100))['b'] < weights(range(4))['b']
+
+
 def test_an_answer_does_not_depend_on_its_own_truth():
     for right in (1, 2):
         selector = Selector(line(PLACES), 'ab', 1)

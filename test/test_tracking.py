@@ -82,7 +82,7 @@ def test_poses_stop_off_the_map_and_are_right_on_it():
 
 def test_truth_never_moves_the_tracker_and_sets_the_variance():
     def shifted(place):
-        return Truth(np.arange(place - 2, place + 3).clip(0), Pose(place + 0.5, 0.0, 0.0, 0.1))
+        return Truth(np.arange(max(0, place - 2), place + 3), Pose(place + 0.5, 0.0, 0.0, 0.1))
 
     path = list(range(300))
     last = track(path, 6, told=shifted)[-1].fix
@@ -95,7 +95,7 @@ def test_truth_never_moves_the_tracker_and_sets_the_variance():
 
 def test_a_fix_that_faces_the_wrong_way_is_learnt_to_be_wrong():
     def turned(place):
-        return Truth(np.arange(place - 2, place + 3).clip(0), Pose(place, 0.0, 0.0, math.pi))
+        return Truth(np.arange(max(0, place - 2), place + 3), Pose(place, 0.0, 0.0, math.pi))
 
     assert not any(answer.fix.accepted for answer in track(list(range(200)), 6, told=turned)[50:])
 

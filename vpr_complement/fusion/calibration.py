@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from vpr_complement.core.records import TOP_K, Hypothesis, Match
+from vpr_complement.fusion.repeats import Repeats
 
 _MEMORY = 128
 _MEMORY_BYTES = 2**25
@@ -40,6 +41,7 @@ class Calibrator:
         self._gram = np.zeros((rows, rows))
         self._learnt_at = np.zeros(rows, int)
         self._seen = 0
+        self._repeats = Repeats()
         self._random = np.random.default_rng(0)
 
     def hypothesis(
@@ -80,7 +82,9 @@ class Calibrator:
             residual = residual - shares @ memory
         residual = _standardised(residual)
         evidence = _standardised(residual / np.sqrt(self._variance))
-        if (likeness < np.where(recent, _SAME_VIEW_LATELY, _SAME_VIEW)).all() and pattern.any():
+        best = top(evidence)
+        new = (likeness < np.where(recent, _SAME_VIEW_LATELY, _SAME_VIEW)).all() and pattern.any()
+        if new and self._repeats.admits((best, evidence[best] - evidence[best].min())):
             self._learn(clipped, residual, pattern, likeness)
         return evidence
 

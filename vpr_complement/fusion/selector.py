@@ -18,6 +18,7 @@ from vpr_complement.fusion.fuser import Fuser, Fusion
 from vpr_complement.fusion.integrity import CUES
 from vpr_complement.fusion.locator import Located, Locator
 from vpr_complement.fusion.referee import CRITERIA, Referee, consensus
+from vpr_complement.fusion.repeats import Repeats
 from vpr_complement.fusion.rota import Rota
 from vpr_complement.fusion.standings import Standings
 
@@ -88,6 +89,9 @@ class Selector:
         self._frozen = choice.techniques if choice and frozen else ()
         self._standings = Standings()
         self._rota = Rota(self.settings.trial_period, warm=choice is not None)
+        # A standstill would count one frame's luck hundreds of times. Without truth it looks like
+        # techniques that are stuck on the same places, so a few of its frames must still count.
+        self._same_truth, self._same_view = Repeats(alike=0.999), Repeats(leak=8)
         self._referee = Referee(self.fuser)
         self._missing: set[str] = set()
         self._latencies: dict[str, float] = {}
@@ -135,6 +139,8 @@ class Selector:
             return
         if truth is None:
             self._learn_alone(frame)
+            return
+        if not self._same_truth.admits((truth.places, np.ones(len(truth.places)))):
             return
         self._score(frame, truth.places)
         self.fuser.learn(frame.fusion, truth.places)
@@ -195,7 +201,9 @@ class Selector:
         """Rank the teams without truth. Weights stay, since they would only confirm themselves."""
         tracked = frame.located.fix if frame.located and frame.located.cues is not None else None
         place = tracked.place if tracked and tracked.accepted else consensus(frame.fusion)
-        if place is not None:
+        if place is not None and self._same_view.admits(
+            (frame.fusion.places, frame.fusion.features.sum(axis=0))
+        ):
             spread = tracked or self._places.located
             right = self._places.around(place, self._radius) if spread else np.array([place])
             self._score(frame, right)

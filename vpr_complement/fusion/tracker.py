@@ -1,11 +1,10 @@
 """A causal filter over place and speed along the map's route. It never sees truth."""
 
-import math
-
 import numpy as np
 
 from vpr_complement.core.trajectory import Stamp
 from vpr_complement.fusion.calibration import top
+from vpr_complement.fusion.repeats import cosine
 
 _PACES = np.array([0.5, 1, 1.5, 2, 3, 4.5, 7, 10])
 _SPEEDS = np.concatenate([-_PACES[::-1], [0], _PACES])
@@ -78,7 +77,7 @@ class Tracker:
 
         `travel` is odometry, in places forward.
         """
-        frames, change = self._elapsed(stamp), self._change(places, logits)
+        frames, change = self._elapsed(stamp), 1 - cosine((places, logits), self._previous)
         self._travelled += travel or 0.0
         if change < _STANDING and abs(self._travelled) < _STILL:
             return 0.0
@@ -138,10 +137,3 @@ class Tracker:
             landed.reshape(len(steps), -1) + _STATE_PRIOR[:, None] * anywhere / self._count
         )
         self.places, self._anywhere = places, anywhere * (1 - len(places) / self._count)
-
-    def _change(self, places: np.ndarray, logits: np.ndarray) -> float:
-        """Give the cosine distance from the last shortlist that was weighed."""
-        before, earlier = self._previous
-        _, here, there = np.intersect1d(places, before, assume_unique=True, return_indices=True)
-        lengths = math.sqrt((logits @ logits) * (earlier @ earlier))
-        return float(1 - logits[here] @ earlier[there] / lengths) if lengths else 1.0

@@ -1,0 +1,35 @@
+"""Telling, from shortlists alone, that the camera keeps seeing the same thing."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+Shortlist = tuple[np.ndarray, np.ndarray]
+"""Distinct places, and a positive weight for each."""
+
+_ALLOWED = 4
+
+
+def cosine(first: Shortlist, second: Shortlist) -> float:
+    """Compare two shortlists: 1 if they are in proportion, 0 if they share no place."""
+    _, here, there = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
+    lengths = math.sqrt((first[1] @ first[1]) * (second[1] @ second[1]))
+    return float(first[1][here] @ second[1][there]) / lengths if lengths else 0.0
+
+
+class Repeats:
+    """Admits a few frames that are alike, and then no more, or one in `leak`, until they change."""
+
+    def __init__(self, alike: float = 0.5, leak: float = math.inf) -> None:
+        self._alike, self._leak = alike, leak
+        self._admitted: deque[Shortlist] = deque(maxlen=_ALLOWED)
+        self._refused = 0
+
+    def admits(self, shortlist: Shortlist) -> bool:
+        """Say whether a frame is worth learning from."""
+        if sum(cosine(shortlist, old) > self._alike for old in self._admitted) == _ALLOWED:
+            self._refused += 1
+            return self._refused % self._leak == 0
+        self._admitted.append(shortlist)
+        return True
