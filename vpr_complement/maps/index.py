@@ -103,16 +103,17 @@ class RegionIndex:
 
     @staticmethod
     def write(folder: Path, rows: Rows, *, exact: bool) -> None:
-        """Store the regions' histograms, which lie in [0, 1]: in 8 bits, or in fp32 if exact."""
+        """Store the regions' histograms: in 8 bits, or in fp32 if exact."""
         shape = len(rows), rows.shape[0], rows.shape[1] - 1
         stored = open_memmap(folder / 'descriptors.npy', 'w+', 'f4' if exact else 'u1', shape)
         with (folder / 'descriptors.npy').open('r+b') as file:
             file.seek(stored.offset)
             for chunk in rows.chunks():
                 histograms = chunk[..., :-1]
-                file.write(
-                    (histograms if exact else np.rint(histograms * 255).astype('u1')).tobytes()
-                )
+                if not exact:  # Their lengths are restored on reading, so each may fill the range.
+                    peaks = np.maximum(histograms.max(axis=-1, keepdims=True), 1e-12)
+                    histograms = np.rint(histograms / peaks * 255).astype('u1')
+                file.write(histograms.tobytes())
 
     def compare(self, query: np.ndarray) -> Similarities | None:
         """Compare a query with every place; None if none of its regions is informative."""
