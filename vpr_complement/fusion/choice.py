@@ -43,16 +43,18 @@ def read_choice(path: Path, map_id: int) -> Choice:
     """Read a selection file, and refuse one that was made on another map."""
     try:
         content = yaml.safe_load(read_text(path))
+        if not isinstance(content, dict):
+            raise ValueError('it holds no entries')
         if int(content['version']) > VERSION:
             raise VprError(f'{path} is from a newer release of vpr_complement; upgrade')
         team = tuple(sorted(set(names(content['techniques']))))
         choice = Choice(
             int(content['map_id']),
             team,
-            {name: _number(content['weights'][name], 0) for name in team},
-            {cue: _number(content['confidence'][cue]) for cue in CUES},
-            _number(content['position_variance'], 0),
-            _number(content['yaw_variance'], 0),
+            {name: _number(content['weights'], name, 0) for name in team},
+            {cue: _number(content['confidence'], cue) for cue in CUES},
+            _number(content, 'position_variance', 0),
+            _number(content, 'yaw_variance', 0),
         )
     except KeyError as error:
         raise VprError(f'{path} lacks the entry {error}; vpr report writes whole files') from error
@@ -65,7 +67,8 @@ def read_choice(path: Path, map_id: int) -> Choice:
     return choice
 
 
-def _number(value: Any, above: float = -math.inf) -> float:
-    if not above < float(value) < math.inf:
-        raise ValueError(f'{value!r} is out of range')
+def _number(entries: Any, key: str, above: float = -math.inf) -> float:
+    value = entries[key]
+    if value is None or not above < float(value) < math.inf:
+        raise ValueError(f'{key} cannot be {"empty" if value is None else value}')
     return float(value)
