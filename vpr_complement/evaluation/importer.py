@@ -57,10 +57,10 @@ class Imported:
         self.techniques = self._name_techniques()
         if right is None:
             self._truths = [frame.truth for frame in runs[0]]
+            for run in runs[1:]:
+                self._check_same_queries(run)
         else:
             self._truths = [Truth(listed) for listed in right]
-        for run in runs:
-            self._check_same_queries(run, by_truth=right is None)
         for each in scores:
             self._check_direction(each)
 
@@ -109,13 +109,11 @@ class Imported:
             raise VprError(f'--distances names {choices(unknown)}; choices: {choices(origins)}')
         return sorted(origins)
 
-    def _check_same_queries(self, run: Log, *, by_truth: bool) -> None:
+    def _check_same_queries(self, run: Log) -> None:
         def listed(truth: Truth | None) -> list[int] | None:
             return truth.places.tolist() if truth else None
 
-        if by_truth and any(
-            listed(f.truth) != listed(t) for f, t in zip(run, self._truths, strict=True)
-        ):
+        if any(listed(f.truth) != listed(t) for f, t in zip(run, self._truths, strict=True)):
             raise VprError(
                 f'{run.path} and {self._runs[0].path} differ in their truth; '
                 'merge runs of the same queries and radius, or give --truth'

@@ -38,7 +38,7 @@ class Dataset:
         places: Places,
         techniques: Sequence[str],
         frames: Iterable[Observation],
-        max_size: int = 3,
+        max_size: int,
         radii: Sequence[float] = (),
     ) -> None:
         self.name, self.info, self.places = name, info, places
@@ -85,6 +85,10 @@ class Dataset:
     def shared(self, *teams: Team) -> np.ndarray:
         """Mark the queries that every member of these teams answered."""
         return np.asarray(self.answered[:, self.columns(sum(teams, ()))].all(axis=1))
+
+    def shared_hits(self, team: Team) -> np.ndarray:
+        """Give the members' raw hits, a column each, on the queries that all of them answered."""
+        return self.hit[self.shared(team)][:, self.columns(team)]
 
     def fused_hits(self, team: Team) -> np.ndarray:
         """Mark the queries that a team, fused, gets right."""

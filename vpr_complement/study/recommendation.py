@@ -128,7 +128,7 @@ def _best(runs: Sequence[Dataset], teams: list[Team]) -> Team | None:
     leads = np.zeros(len(teams))
     seen = np.zeros(len(teams), bool)
     for data in runs if teams else ():
-        answered = np.array([data.shared(team) & choosing(data) for team in teams]).T
+        answered = np.array([data.shared(team) for team in teams]).T & choosing(data)[:, None]
         merits = (
             data.merit[:, [data.teams.index(team) for team in teams]].astype(np.float32) * answered
         )

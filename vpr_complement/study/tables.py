@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.records import Team
-from vpr_complement.evaluation.complementarity import Table, share
+from vpr_complement.evaluation.complementarity import share
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.inference import holm, mcnemar, recall_interval, table
 from vpr_complement.study.metrics import (
@@ -29,11 +29,6 @@ def _mean(hits: np.ndarray) -> float | None:
 def _with_interval(key: str, hits: np.ndarray) -> dict[str, float | None]:
     _, low, high = recall_interval(hits) if len(hits) else (None, None, None)
     return {key: _mean(hits), f'{key}_low': low, f'{key}_high': high}
-
-
-def pair_table(data: Dataset, first: str, second: str) -> Table:
-    """Count two techniques' hits on the queries that both answered."""
-    return table(*data.hit[data.shared((first, second))][:, data.columns((first, second))].T)
 
 
 def curve(data: Dataset, name: str) -> Curve:
@@ -93,8 +88,9 @@ def recall_at_n(data: Dataset) -> Rows:
     rows = []
     for index, radius in enumerate(data.radii, 1) if data.radii else [(0, None)]:
         counts = data.right_count[:, index]
-        recalls = {'(chance)': [chance_recall(counts, len(data.places), rank) for rank in RANKS]}
-        found: dict[str, list[Any]] = dict(recalls)
+        found: dict[str, list[Any]] = {
+            '(chance)': [chance_recall(counts, len(data.places), rank) for rank in RANKS]
+        }
         for column, name in enumerate(data.techniques):
             if radius is None:
                 within = data.rank[:, column, None] <= RANKS
@@ -109,8 +105,8 @@ def recall_at_n(data: Dataset) -> Rows:
 
 def _team(data: Dataset, team: Team) -> dict[str, Any]:
     shared = data.shared(team)
-    hits = data.hit[shared][:, data.columns(team)]
-    mape, fused = _mean(hits.any(axis=1)), data.fused_hits(team)[shared]
+    hits = data.shared_hits(team)
+    mape, fused = _mean(hits.sum(axis=1) > 0), data.fused_hits(team)[shared]
     best = _mean(hits[:, hits.sum(axis=0).argmax()])
     return {
         'dataset': data.name,
@@ -131,7 +127,7 @@ def _best_first(rows: Rows) -> Rows:
 def pairs(data: Dataset) -> Rows:
     """Give each pair's table, MAPE, real fused recall and McNemar's test, best first."""
     teams = list(itertools.combinations(data.techniques, 2))
-    tables = [pair_table(data, *team) for team in teams]
+    tables = [table(*data.shared_hits(team).T) for team in teams]
     p_values = [mcnemar(counts) for counts in tables]
     rows = [
         _team(data, team)
@@ -156,8 +152,7 @@ def complementarity(data: Dataset) -> Rows:
     """Give the share of each primary technique's misses that each other one gets right."""
     rows = []
     for primary, other in itertools.permutations(data.techniques, 2):
-        shared = data.shared((primary, other))
-        first, second = data.hit[shared][:, data.columns((primary, other))].T
+        first, second = data.shared_hits((primary, other)).T
         names = {'dataset': data.name, 'primary': primary, 'other': other}
         rows.append(
             names
