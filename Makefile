@@ -8,7 +8,7 @@ TORCH ?= torch==2.13.0
 demo: venv
 	$(BIN)/vpr demo
 
-test: venv lint
+test: venv lint .venv/opencv4
 	$(BIN)/python -m pytest
 
 lint: venv
@@ -23,5 +23,9 @@ venv: .venv/installed
 
 .venv/installed: setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[map,ros,test,lint]'
+	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[map,ros,cluster,test,lint]'
 	touch $@
+
+# OpenCV 4's Caffe importer, which the tests check ours against, beside the newest OpenCV.
+.venv/opencv4: | venv
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'opencv-python-headless<4.12'

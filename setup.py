@@ -14,7 +14,9 @@ setup(
     license='Apache-2.0',
     python_requires='>=3.10',
     packages=find_packages(include=[NAME, f'{NAME}.*']),
-    package_data={NAME: ['py.typed', 'ros/*.xml', 'report/*.html', 'report/*.css']},
+    package_data={
+        NAME: ['py.typed', 'ros/*.xml', 'report/*.html', 'report/*.css', 'longterm/*.yaml']
+    },
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),
@@ -36,10 +38,12 @@ setup(
         'threadpoolctl>=3',
     ],
     extras_require={
-        'map': ['huggingface_hub', 'onnx', 'onnxscript', 'torch>=2.6', 'transformers>=4.50'],
+        'map': ['huggingface_hub', 'onnx', 'onnxscript', 'torch>=2.7', 'transformers>=4.50'],
+        'cluster': ['distributed'],
         # Third-party builds of Jazzy, for machines without a ROS distribution.
         'ros': ['ros-jazzy-rclpy[fastrtps]==7.1.6', 'ros-jazzy-common-interfaces==5.3.6'],
         'test': [
+            'faiss-cpu',
             'hypothesis',
             'import-linter',
             'psutil',

@@ -15,6 +15,7 @@ from vpr_complement.evaluation.scores import find_scores
 from vpr_complement.maps.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.maps.naming import named_techniques
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.truth_file import read_right_places
@@ -64,7 +65,9 @@ class Scored:
 
 def image_map(name: str) -> Map:
     """Give the default map of an image set."""
-    return build_map(open_source(DATA / name / 'ref'), CACHE / name, DEFAULT_POOL)
+    return build_map(
+        open_source(DATA / name / 'ref'), CACHE / name, named_techniques(','.join(DEFAULT_POOL))
+    )
 
 
 def images(name: str, part: str) -> list[np.ndarray]:

@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from transformers import AutoModel
 
-from vpr_complement.techniques.export import download
 from vpr_complement.techniques.network import DINOV2_SMALL, RESNET50
-from vpr_complement.techniques.technique import Stage
+from vpr_complement.techniques.session import Stage
 
 
 def _stage(forward: Callable[[torch.Tensor], torch.Tensor]) -> Stage:
@@ -23,7 +22,7 @@ def _stage(forward: Callable[[torch.Tensor], torch.Tensor]) -> Stage:
 @cache
 def _stages() -> dict[str, list[Stage]]:
     resnet, dino = (
-        AutoModel.from_pretrained(download(each)).eval() for each in (RESNET50, DINOV2_SMALL)
+        AutoModel.from_pretrained(each.load()).eval() for each in (RESNET50, DINOV2_SMALL)
     )
     stages = resnet.encoder.stages
     trunk = _stage(torch.nn.Sequential(resnet.embedder, *stages[:3]))

@@ -31,3 +31,5 @@
     max_gap: 1.0
     # Frames in the recent figures.
     window: 200
+    # With run:=, megabytes beyond which the log loses its oldest frames. The statistics keep them.
+    max_log_size: 4000.0

@@ -80,6 +80,12 @@ def figures(run):
     }
 
 
+def files(path):
+    return {
+        str(file.relative_to(path)): file.read_bytes() for file in path.rglob('*') if file.is_file()
+    }
+
+
 def read_csv(path):
     with path.open(newline='', encoding='utf-8') as file:
         return list(csv.DictReader(file))

@@ -2,54 +2,20 @@ import json
 import math
 import shutil
 
-import numpy as np
 import pytest
-from support import refusal, start_vpr, until, vpr
+from support import files, refusal, start_vpr, until, vpr
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.trajectory import Pose
 from vpr_complement.maps.builder import build_map
-from vpr_complement.maps.index import RegionIndex, Rows, VectorIndex
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.maps.naming import named_techniques
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.demo import clear, write_drive
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.street import Street
 from vpr_complement.techniques.hog import Hog
-from vpr_complement.techniques.technique import unit
-
-
-def files(path):
-    return {
-        str(file.relative_to(path)): file.read_bytes() for file in path.rglob('*') if file.is_file()
-    }
-
-
-def index_of(kind, descriptors, folder, exact):
-    (folder / 'rows').write_bytes(descriptors.tobytes())
-    kind.write(folder, Rows(folder / 'rows', descriptors.shape[1:], '<f4'), exact=exact)
-    return kind(folder, len(descriptors))
-
-
-@pytest.mark.parametrize(('exact', 'error'), [(True, 1e-5), (False, 2e-3)])
-def test_the_index_gives_the_plain_and_the_centred_cosine(tmp_path, exact, error):
-    query, *places = unit(np.random.default_rng(0).random((51, 512)))
-    places = np.array(places)
-    found, mean = index_of(VectorIndex, places, tmp_path, exact).compare(query), places.mean(axis=0)
-    assert found.raw == pytest.approx(places @ query, abs=error)
-    assert found.centred == pytest.approx(unit(places - mean) @ unit(query - mean), abs=error)
-
-
-@pytest.mark.parametrize(('exact', 'error'), [(True, 1e-5), (False, 2e-3)])
-def test_regions_score_the_mean_of_their_best_matches(tmp_path, exact, error):
-    regions = unit(np.random.default_rng(0).random((6, 20, 8)))
-    query, *places = np.concatenate([regions, np.tile([[1], [0]], (6, 10, 1))], axis=2, dtype='f4')
-    expected = [
-        np.mean([max(q[:-1] @ r[:-1] for r in place) for q in query[::2]]) for place in places
-    ]
-    found = index_of(RegionIndex, np.array(places), tmp_path, exact).compare(query)
-    assert found.raw == pytest.approx(expected, abs=error)
 
 
 def test_places_are_sampled_by_travel(tmp_path):
@@ -85,7 +51,9 @@ def test_an_interrupted_map_resumes_where_it_stopped(street, tmp_path):
             yield item
 
     def build():
-        build_map(open_source(street / 'ref'), tmp_path, ['hog', 'cohog'], progress=progress)
+        build_map(
+            open_source(street / 'ref'), tmp_path, named_techniques('hog,cohog'), progress=progress
+        )
 
     with pytest.raises(KeyboardInterrupt):
         build()

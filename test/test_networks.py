@@ -1,6 +1,7 @@
 """The accelerated networks against plain PyTorch."""
 
 import copy
+import dataclasses
 import math
 import os
 import subprocess
@@ -19,8 +20,9 @@ from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.street import Street
 from vpr_complement.techniques import precision
 from vpr_complement.techniques.export import exported
-from vpr_complement.techniques.network import RESNET50_TRUNK, Network, Session, network_input
+from vpr_complement.techniques.network import RESNET50_TRUNK, network_input
 from vpr_complement.techniques.registry import TECHNIQUES
+from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.view import View
 
 pytestmark = pytest.mark.networks
@@ -42,7 +44,7 @@ def plain(corridor_map):
 @pytest.mark.parametrize('name', NETWORKS)
 def test_the_export_computes_what_pytorch_does(plain, name):
     ours, image = copy.copy(plain[name]), Street(5).view(2)
-    ours.stages = [Session(exported(network)) for network in TECHNIQUES[name].networks]
+    ours.stages = [Session(exported(network)) for network in TECHNIQUES[name].chain]
     assert ours.infer(View(image)) == pytest.approx(plain[name].infer(View(image)), abs=2e-3)
 
 
@@ -95,7 +97,7 @@ def test_the_default_map_is_in_8_bits_at_equal_recall(data, plain, corridor_map,
         lost, gained = (before & ~after).sum(), (after & ~before).sum()
         assert lost - gained <= 0.01 * 111 + 2 * math.sqrt(lost + gained)
         assert after.mean() == summary(corridor_run)['techniques'][name]['recall_at_1']
-        for network in TECHNIQUES[name].networks:
+        for network in TECHNIQUES[name].chain:
             assert (
                 network_file(corridor_map, network.name).stat().st_size
                 < exported(network).stat().st_size / 2
@@ -105,7 +107,7 @@ def test_the_default_map_is_in_8_bits_at_equal_recall(data, plain, corridor_map,
 def test_8_bits_are_given_up_where_they_spoil_the_ranking(data, tmp_path):
     frames = list(open_source(data / 'nordland_small/ref').frames())[:600:19]
     batches = [network_input(View(decode(frame.picture))) for frame in frames]
-    wholly = Network(RESNET50_TRUNK.name, RESNET50_TRUNK.weights)
+    wholly = dataclasses.replace(RESNET50_TRUNK, float_convolutions=0)
     for network, kept in ((wholly, False), (RESNET50_TRUNK, True)):
         precision.compile_network(network, batches, tmp_path / 'model.onnx')
         assert ((tmp_path / 'model.onnx').stat().st_size < exported(network).stat().st_size) == kept

@@ -8,6 +8,7 @@ from scipy import ndimage, stats
 from vpr_complement.evaluation.scores import find_scores
 from vpr_complement.maps.builder import build_map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.maps.naming import named_techniques
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.street import Street
@@ -56,15 +57,19 @@ def test_hog_matches_opencv():
     assert Hog().describe(View(image)) @ theirs / np.linalg.norm(theirs) > 0.999
 
 
-def test_hog_and_cohog_reproduce_the_published_matches_on_corridor(data, tmp_path):
-    matcher = Matcher(build_map(open_source(data / 'corridor/ref'), tmp_path, ['hog', 'cohog']))
+@pytest.mark.networks
+def test_hog_cohog_and_calc_reproduce_the_published_matches_on_corridor(data, tmp_path):
+    listed = f'hog,cohog,calc={data}/weights/calc_third_party.onnx'
+    matcher = Matcher(
+        build_map(open_source(data / 'corridor/ref'), tmp_path, named_techniques(listed))
+    )
     matches = [
         matcher.match(decode(f.picture)) for f in open_source(data / 'corridor/query').frames()
     ]
     published = {each.name: each for each in find_scores(data / 'published/corridor')}
-    for name in ('hog', 'cohog'):
+    for name, least in (('hog', 0), ('cohog', 0.95), ('calc', 0.97)):
         ours = np.array([match[name].similarities.raw.argmax() for match in matches])
         theirs = np.array([published[name].row(query).raw.argmax() for query in range(111)])
-        assert name == 'hog' or (ours == theirs).mean() >= 0.95
+        assert (ours == theirs).mean() >= least
         hits = [int((np.abs(best - np.arange(111)) <= 2).sum()) for best in (ours, theirs)]
         assert abs(hits[0] - hits[1]) <= 2

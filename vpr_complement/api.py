@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Ticket
+from vpr_complement.core.records import Ticket, normalised
 from vpr_complement.evaluation.importer import Imported, common_shape
 from vpr_complement.evaluation.outcome import Observation
-from vpr_complement.evaluation.scores import from_descriptors, from_matrix, normalised
+from vpr_complement.evaluation.scores import from_descriptors, from_matrix
 from vpr_complement.sources.truth_file import right_places
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.inference import (

@@ -13,7 +13,6 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import vacate
 from vpr_complement.ros.supervisor import has_ros
 from vpr_complement.sources.demo import CONDITIONS, METRES, render_demo
-from vpr_complement.techniques.export import exported
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 
 _MARKER = 'SYNTHETIC.txt'
@@ -55,10 +54,9 @@ def _pool() -> list[str]:
     print('Preparing the networks; the first time, this downloads 190 MB', flush=True)
     try:
         for name in DEFAULT_POOL:
-            for network in TECHNIQUES[name].networks:
-                exported(network)
+            TECHNIQUES[name]().check()
     except VprError as error:
-        plain = [name for name, kind in TECHNIQUES.items() if not kind.networks]
+        plain = [name for name, kind in TECHNIQUES.items() if not kind().sources()]
         print(f'No networks: {error}')
         print(f'Running the techniques that need no download: {", ".join(plain)}', flush=True)
         return plain

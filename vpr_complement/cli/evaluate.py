@@ -25,9 +25,9 @@ def run(arguments: argparse.Namespace) -> None:
     """Score every frame, as fast as the machine goes."""
     given, place_map = vars(arguments), open_map(arguments)
     places, scoring = place_map.places, make_settings(ScoringSettings, given)
-    choice = (
-        read_choice(Path(arguments.selection), place_map.map_id) if arguments.selection else None
-    )
+    choice = None
+    if arguments.selection:
+        choice = read_choice(Path(arguments.selection), place_map.map_id, place_map.ancestors)
     techniques = place_map.choose(names(arguments.techniques or ''))
     path, options = Path(arguments.source), make_settings(SourceOptions, given)
     judge, right = Judge(places, scoring), None

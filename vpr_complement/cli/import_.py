@@ -7,12 +7,13 @@ from pathlib import Path
 from vpr_complement.cli.scoring import show_run
 from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.records import normalised
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.evaluator import Evaluator, recording, vacate_run
 from vpr_complement.evaluation.importer import Imported, common_shape
 from vpr_complement.evaluation.log import LOG, Log
 from vpr_complement.evaluation.pipeline import Pipeline
-from vpr_complement.evaluation.scores import find_scores, normalised
+from vpr_complement.evaluation.scores import find_scores
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.sources.truth_file import read_right_places
 

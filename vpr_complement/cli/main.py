@@ -14,11 +14,16 @@ from vpr_complement.core.parallel import keep_freed_memory
 
 COMMANDS = {
     'demo': 'map, replay and report on a built-in synthetic route',
+    'techniques': 'list the techniques, their weights, and whether each is ready',
     'map': 'build a map from a recording, or add techniques to one',
     'evaluate': 'score a recording against a map, without ROS',
     'replay': 'score a recording through the live ROS graph',
     'import': "make a run of other people's results, or merge runs",
     'report': 'say which pair to use, in a page with the whole study',
+    'train': 'fine-tune or whiten a technique on recordings of a route',
+    'longterm': 'measure how recall falls as a map ages',
+    'renew': 'make a map that also holds a newer recording',
+    'swap': "change a running robot's map, or change it back",
     'bag': 'write any source as a ROS 2 bag',
 }
 

@@ -3,16 +3,19 @@
 import argparse
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
+from vpr_complement.cli.shared import add_output, add_scheduler, add_settings, keep_apart, progress
+from vpr_complement.core.cluster import workers
 from vpr_complement.core.files import vacate
-from vpr_complement.core.settings import make_settings, names
-from vpr_complement.maps.builder import build_map, check_inputs
+from vpr_complement.core.settings import make_settings
+from vpr_complement.maps.builder import build_map
+from vpr_complement.maps.fitting import check_weights
 from vpr_complement.maps.map import MANIFEST, PLAN
+from vpr_complement.maps.naming import FORMS, entries, named_techniques
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
 from vpr_complement.sources.truth_file import benchmark_truth
-from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
+from vpr_complement.techniques.registry import DEFAULT_POOL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, 'map')
     parser.add_argument(
         '--techniques',
-        help=f'comma-separated, of {", ".join(TECHNIQUES)} (default: {",".join(DEFAULT_POOL)})',
+        help=f'comma-separated: {FORMS}; see vpr techniques (default: {",".join(DEFAULT_POOL)})',
     )
     parser.add_argument(
         '--exact', action='store_true', help="the papers' protocol: every frame, in fp32"
@@ -33,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='store_true',
         help='take every image of a set whose truth is a .npy file',
     )
+    add_scheduler(parser)
     add_settings(parser, 'places', Sampling)
     add_settings(parser, 'source', SourceOptions)
 
@@ -40,17 +44,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Build, resume or extend the map."""
     given, out = vars(arguments), arguments.out
-    techniques = names(arguments.techniques or '') or DEFAULT_POOL
+    techniques = named_techniques(arguments.techniques or ','.join(DEFAULT_POOL))
     sampling = make_settings(Sampling, given) if arguments.spacing or arguments.turn else None
     source = open_source(arguments.source, make_settings(SourceOptions, given))
     located = bool(source.truth.known()) or not benchmark_truth(arguments.source)
     located = located and not arguments.no_poses
-    if arguments.overwrite:
-        check_inputs(source, techniques, located=located)
-        keep_apart(out, arguments.source, arguments.truth)
-        vacate(out, MANIFEST, PLAN, overwrite=True)
-    built = build_map(
-        source, out, techniques, sampling, exact=arguments.exact, located=located, progress=progress
-    )
+    with workers(arguments.scheduler) as mapper:
+        if arguments.overwrite:
+            if located:
+                source.require_truth()
+            check_weights(techniques)
+            files = (path.partition('.py:')[0] for _, path in entries(arguments.techniques or ''))
+            keep_apart(out, arguments.source, arguments.truth, *files)
+            vacate(out, MANIFEST, PLAN, overwrite=True)
+        built = build_map(
+            source,
+            out,
+            techniques,
+            sampling,
+            exact=arguments.exact,
+            located=located,
+            progress=progress,
+            mapper=mapper,
+        )
     size = f'{len(built.places)} places from {len(source)} frames'
     print(f'Map: {out}, {size}, with {", ".join(built.records)}')

@@ -7,7 +7,8 @@ from vpr_complement.cli.shared import add_output, keep_apart
 from vpr_complement.core.files import locked, vacate
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.judge import ScoringSettings
-from vpr_complement.report.page import PAGE, SELECTION, build_report, write_report
+from vpr_complement.report.output import PAGE
+from vpr_complement.report.page import SELECTION, build_report
 from vpr_complement.study.runs import Run, dataset_names
 
 
@@ -60,6 +61,6 @@ def run(arguments: argparse.Namespace) -> None:
     files, recommendation = build_report(runs, datasets)
     vacate(out, PAGE, overwrite=arguments.overwrite)
     with locked(out):
-        write_report(files, out)
+        files.write(out)
     print(recommendation.sentence())
     print(f'Report: {out / PAGE}\nSelection: {out / SELECTION}')

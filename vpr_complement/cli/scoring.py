@@ -10,10 +10,13 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_json
 from vpr_complement.evaluation.evaluator import SUMMARY
 from vpr_complement.evaluation.judge import ScoringSettings
+from vpr_complement.evaluation.staleness import in_words
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.maps.map import Map
 from vpr_complement.report.console import leaderboard
 from vpr_complement.sources.source import SourceOptions
+
+_STALE_SHOWN = 5
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,4 +61,6 @@ def show_run(run: Path) -> None:
         )
     console = Console(highlight=False)
     console.print(leaderboard(summary))
+    for part in summary['stale'][:_STALE_SHOWN]:
+        print(f'Warning: {in_words(part)}')
     print(f'Run: {run}')

@@ -33,6 +33,15 @@ def add_output(parser: argparse.ArgumentParser, what: str, default: str = '') ->
     parser.add_argument('--overwrite', action='store_true', help=f'replace the {what} if it exists')
 
 
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    """Add --scheduler."""
+    parser.add_argument(
+        '--scheduler',
+        metavar='ADDRESS',
+        help="describe on this Dask cluster, whose workers see this machine's paths",
+    )
+
+
 def keep_apart(out: Path, *inputs: Path | str | None) -> None:
     """Refuse an output that holds one of the inputs, which replacing it would destroy."""
     for path in filter(None, inputs):

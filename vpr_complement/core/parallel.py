@@ -2,15 +2,56 @@
 
 import ctypes
 import os
+import pickle
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar('Item')
 Result = TypeVar('Result')
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""Does some work on each item, and gives the results in order."""
+Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
+"""Wraps the items of a step, given its description and their number."""
+
+_loading = threading.Lock()
+
+
+def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
+    """Show no progress."""
+    return items
+
+
+class Portable:
+    """Work that is dear to set up. It travels as its arguments, and a process sets it up once."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._recipe = pickle.dumps((type(self), arguments))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Deferred, (self._recipe,)
+
+
+class _Deferred:
+    def __init__(self, recipe: bytes) -> None:
+        self._recipe = recipe
+
+    def __call__(self, item: Any) -> Any:
+        with _loading:
+            work = _set_up(self._recipe)
+        return work(item)
+
+
+@lru_cache(1)
+def _set_up(recipe: bytes) -> Any:
+    kind, arguments = pickle.loads(recipe)
+    return kind(*arguments)
 
 
 def cores() -> int:

@@ -25,7 +25,7 @@ class Places:
     def from_poses(cls, poses: list[Pose], stamps: list[int] | None = None) -> 'Places':
         """Make places of poses."""
         rows = np.zeros(len(poses), PLACE)
-        rows['pose'] = poses
+        rows['pose'] = np.reshape(poses, (-1, 4))
         rows['stamp'] = stamps or 0
         return cls(rows)
 

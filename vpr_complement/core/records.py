@@ -18,6 +18,12 @@ Team = tuple[str, ...]
 """Techniques that are fused together, in alphabetical order."""
 
 
+def normalised(name: str) -> str:
+    """Make a name valid in a topic."""
+    plain = re.sub('[^a-z0-9]+', '_', name.lower()).strip('_')
+    return plain if plain[:1].isalpha() else f't_{plain}'
+
+
 @dataclass(frozen=True)
 class Frame:
     """One image of a recording."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import locked, vacate, write_json
@@ -12,10 +13,13 @@ from vpr_complement.core.records import Team
 from vpr_complement.evaluation.judge import ScoringSettings
 from vpr_complement.evaluation.log import LOG, VERSION, Log, LogWriter, RunInfo
 from vpr_complement.evaluation.outcome import Observation, Outcome, Scorer
-from vpr_complement.evaluation.tally import Figures, Tally
+from vpr_complement.evaluation.staleness import Staleness
+from vpr_complement.evaluation.tally import Figures, Tally, restored
 from vpr_complement.maps.map import Map
 
 SUMMARY = 'summary.json'
+_CHECKPOINT = 2000
+"""Frames. A restart reads at most this many, however long the run."""
 
 Illustrate = Callable[[Observation], dict[str, bytes]]
 """Gives the pictures of a frame that is worth showing."""
@@ -52,6 +56,10 @@ class Evaluator:
         self._selected: Team = ()
         self._changes = 0
         self._rescues: Counter[tuple[str, str]] = Counter()
+        self.staleness = Staleness(places)
+        self.max_log_size = 0.0
+        """Megabytes, beyond which the log loses its oldest frames. The figures keep them."""
+        self._logged = 0
 
     def add(self, frame: Observation, pictures: Illustrate | None = None) -> Outcome:
         """Score a frame, count it and log it."""
@@ -64,7 +72,33 @@ class Evaluator:
         if frame.answer and (team := frame.answer.selection.techniques):
             self._changes += self._selected not in ((), team)
             self._selected = team
+        if self.info.route:
+            self.staleness.add(frame)
+        if self.log:
+            self._logged += 1
+            full = 0 < self.max_log_size < self.log.megabytes()
+            if full or self._logged % _CHECKPOINT == 0:
+                self.log.checkpoint(self._state(), prune=full)
         return outcome
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from a checkpoint."""
+        self._scorer.restore(state['weights'])
+        self._whole.restore(state['tally'])
+        self._recent.restore(state['tally'])
+        self.staleness.restore(state['stretches'])
+        self._selected, self._changes = tuple(state['selected']), state['changes']
+        self._rescues = restored(state['rescues'])
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            'weights': self._scorer.state(),
+            'tally': self._whole.state(),
+            'stretches': self.staleness.state(),
+            'selected': self._selected,
+            'changes': self._changes,
+            'rescues': list(self._rescues.items()),
+        }
 
     def summary(self) -> Figures:
         """Give the content of summary.json."""
@@ -83,6 +117,7 @@ class Evaluator:
             'heading': info.heading,
             'finished': self.finished,
             **figures,
+            'stale': self.staleness.stale(),
             'latency_ms': self._whole.latencies(),
             'recent': self._recent.figures(route=info.route),
         }
@@ -125,5 +160,8 @@ def _catch_up(evaluator: Evaluator, log: Log) -> None:
         then, now = getattr(log.info, key), getattr(evaluator.info, key)
         if then != now:
             raise VprError(f'the run {log.path} has {key} {then}, not {now}; choose another run')
-    for frame in log:
+    counted, state = log.checkpoint()
+    if state:
+        evaluator.restore(state)
+    for frame in log.after(counted):
         evaluator.add(frame)

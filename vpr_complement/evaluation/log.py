@@ -37,6 +37,8 @@ CREATE TABLE hypotheses (
     places BLOB NOT NULL, scores BLOB NOT NULL, evidence BLOB NOT NULL, latency REAL);
 CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
 """
+_STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
+_PRUNED = 0.2
 _ARRAYS = '<u4', '<f4', '<f4'
 
 
@@ -83,6 +85,7 @@ class LogWriter:
                     new.execute('INSERT INTO run VALUES (?, ?)', row)
             self._database = sqlite3.connect(self._path)
             self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
+            self._database.execute(_STATE)
 
     def append(self, frame: Observation, pictures: Mapping[str, bytes]) -> None:
         """Write a frame. Pictures are by technique, for its best place, and '' for the frame."""
@@ -101,6 +104,27 @@ class LogWriter:
                 'INSERT INTO pictures VALUES (?, ?, ?)',
                 [(number, *item) for item in pictures.items()],
             )
+
+    def megabytes(self) -> float:
+        """Give the space in use. That of deleted frames is used again."""
+        with _using(self._path):
+            size, pages, free = (
+                self._database.execute(f'PRAGMA {name}').fetchone()[0]
+                for name in ('page_size', 'page_count', 'freelist_count')
+            )
+        return float(size * (pages - free) / 1e6)
+
+    def checkpoint(self, state: Any, *, prune: bool) -> None:
+        """Keep what has been counted of all frames so far, and perhaps delete the oldest fifth."""
+        with _using(self._path), self._database as database:
+            first, last = _span(database)
+            database.execute('DELETE FROM state')
+            database.execute('INSERT INTO state VALUES (?, ?)', (last, json.dumps(state)))
+            if prune:
+                kept = [min(last, first + math.ceil(_PRUNED * (last - first)))]
+                for table in ('hypotheses', 'pictures'):
+                    database.execute(f'DELETE FROM {table} WHERE frame < ?', kept)
+                database.execute('DELETE FROM frames WHERE id < ?', kept)
 
     def close(self) -> None:
         """Leave the log as one file, unless someone is reading it."""
@@ -125,21 +149,33 @@ class Log:
             if database.execute('PRAGMA user_version').fetchone()[0] > VERSION:
                 raise VprError(f'the run {run} is from a newer release of vpr_complement; upgrade')
             info, places = database.execute('SELECT info, places FROM run').fetchone()
-            self._frames = database.execute('SELECT coalesce(max(id), 0) FROM frames').fetchone()[0]
+            self._first, self._last = _span(database)
         self.info = RunInfo(**json.loads(info))
         self.places = Places(np.frombuffer(places, PLACE))
 
     def __len__(self) -> int:
-        return int(self._frames)
+        return self._last - self._first + 1
 
     def __iter__(self) -> Iterator[Observation]:
-        """Read the frames that were there when the log was opened, in order."""
+        return self.after(0)
+
+    def checkpoint(self) -> tuple[int, Any]:
+        """Give the id of the last frame that a checkpoint has counted, and its counts, if any."""
         with self._connect() as database:
-            rows = database.execute('SELECT * FROM hypotheses ORDER BY rowid')
+            kept = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'state'").fetchone()
+            row = kept and database.execute('SELECT * FROM state').fetchone()
+        return (row[0], json.loads(row[1])) if row else (0, None)
+
+    def after(self, frame: int) -> Iterator[Observation]:
+        """Read the later frames that were there when the log was opened, in order."""
+        with self._connect() as database:
+            rows = database.execute(
+                'SELECT * FROM hypotheses WHERE frame > ? ORDER BY rowid', [frame]
+            )
             groups = itertools.groupby(rows, lambda row: row[0])
             number, group = next(groups, (None, iter(())))
             for row in database.execute(
-                'SELECT * FROM frames WHERE id <= ? ORDER BY id', [len(self)]
+                'SELECT * FROM frames WHERE id > ? AND id <= ? ORDER BY id', [frame, self._last]
             ):
                 hypotheses = {}
                 if number == row[0]:
@@ -159,7 +195,7 @@ class Log:
         pictures: dict[int, dict[str, bytes]] = {}
         with self._connect() as database:
             for number, technique, jpeg in database.execute('SELECT * FROM pictures'):
-                pictures.setdefault(number - 1, {})[technique] = jpeg
+                pictures.setdefault(number - self._first, {})[technique] = jpeg
         return pictures
 
     @contextmanager
@@ -168,6 +204,14 @@ class Log:
         address = f'{path.resolve().as_uri()}?mode=ro'
         with _using(path), closing(sqlite3.connect(address, uri=True)) as database:
             yield database
+
+
+def _span(database: sqlite3.Connection) -> tuple[int, int]:
+    """Give the ids of the first and the last frame."""
+    first, last = (
+        database.execute(f'SELECT {end}(id) FROM frames').fetchone()[0] for end in ('min', 'max')
+    )
+    return first or 1, last or 0
 
 
 def _blobs(hypothesis: Hypothesis) -> list[bytes]:

@@ -40,6 +40,15 @@ class Scorer:
     def __init__(self, places: int) -> None:
         self._fuser = Fuser(places)
 
+    def state(self) -> list[dict[str, float]]:
+        """Give each team's weights."""
+        return [self._fuser.weights_of(team) for team in self._fuser.teams]
+
+    def restore(self, state: list[dict[str, float]]) -> None:
+        """Go on from those."""
+        for weights in state:
+            self._fuser.adopt(weights)
+
     def score(self, frame: Observation) -> Outcome:
         """Score a frame, and then learn from its truth."""
         if frame.truth is None or not frame.hypotheses:

@@ -1,7 +1,6 @@
 """Other people's results: matrices, descriptors, or VPR-Bench's precomputed matches."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Match, Similarities
+from vpr_complement.core.records import Match, Similarities, normalised
 from vpr_complement.sources.arrays import read_array
 from vpr_complement.sources.truth_file import BENCHMARK_TRUTH
 from vpr_complement.techniques.technique import unit
@@ -36,12 +35,6 @@ class Scores:
         return Match(
             Similarities(-raw, -centred) if distances else Similarities(raw, centred), self.latency
         )
-
-
-def normalised(name: str) -> str:
-    """Make a name valid in a topic."""
-    plain = re.sub('[^a-z0-9]+', '_', name.lower()).strip('_')
-    return plain if plain[:1].isalpha() else f't_{plain}'
 
 
 def from_matrix(name: str, matrix: Any, origin: str, latency: float = math.nan) -> Scores:

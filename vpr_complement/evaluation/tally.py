@@ -12,6 +12,11 @@ Figures = dict[str, Any]
 """As in summary.json; docs/formats.md lists the fields."""
 
 
+def restored(items: list[Any]) -> Counter[Any]:
+    """Make a counter of its items, whose keys JSON has turned from tuples into lists."""
+    return Counter({tuple(key) if isinstance(key, list) else key: count for key, count in items})
+
+
 class Tally:
     """Counts over a whole run, or over its latest frames."""
 
@@ -37,6 +42,21 @@ class Tally:
         self._recent.append(events)
         if len(self._recent) > self._window:
             self._counts.subtract(self._recent.popleft())
+
+    def state(self) -> dict[str, Any]:
+        """Give a whole run's counts, as JSON."""
+        return {
+            'counts': list(self._counts.items()),
+            'nanoseconds': self._nanoseconds,
+            'techniques': sorted(self._techniques),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from those."""
+        self._techniques = set(state['techniques'])
+        if self._window is None:
+            self._counts = restored(state['counts'])
+            self._nanoseconds = Counter(state['nanoseconds'])
 
     def _events(self, frame: Observation, outcome: Outcome) -> list[Hashable]:
         events: list[Hashable] = ['frames']

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,8 +40,8 @@ class Choice:
         return header + yaml.safe_dump(content, sort_keys=False)
 
 
-def read_choice(path: Path, map_id: int) -> Choice:
-    """Read a selection file, and refuse one that was made on another map."""
+def read_choice(path: Path, map_id: int, related: Collection[int] = ()) -> Choice:
+    """Read a selection file, and refuse one that was made on neither this map nor a related one."""
     try:
         content = yaml.safe_load(read_text(path))
         if not isinstance(content, dict):
@@ -62,7 +63,7 @@ def read_choice(path: Path, map_id: int) -> Choice:
         raise VprError(f'{path} is not a selection file from vpr report: {error}') from error
     if not team:
         raise VprError(f'{path} names no technique')
-    if choice.map_id != map_id:
+    if choice.map_id not in (map_id, *related):
         raise VprError(f'{path} was made on map {choice.map_id}, and this is map {map_id}')
     return choice
 

@@ -1,132 +1,111 @@
 """One technique's descriptors of every place, and comparing a query with them all."""
 
+import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, ClassVar
 
-import numkong
 import numpy as np
-from numpy.lib.format import open_memmap
 
-from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Similarities
+from vpr_complement.maps.rows import Rows, load, save, spans
 
-_CHUNK_BYTES = 2**24
+Block = dict[str, np.ndarray]
+Which = np.ndarray | slice
 
-
-class Rows:
-    """Descriptors as they were appended to a file, read a few at a time."""
-
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: str) -> None:
-        self.path, self.shape, self.dtype = path, shape, np.dtype(dtype)
-        self.row_bytes = int(np.prod(shape)) * self.dtype.itemsize
-
-    def __len__(self) -> int:
-        return self.path.stat().st_size // self.row_bytes if self.path.exists() else 0
-
-    def chunks(self) -> Iterator[np.ndarray]:
-        """Yield the rows in order, in blocks of bounded size."""
-        size = max(1, _CHUNK_BYTES // self.row_bytes) * self.row_bytes
-        with self.path.open('rb') as file:
-            while data := file.read(size):
-                yield np.frombuffer(data, self.dtype).reshape(-1, *self.shape).astype(np.float32)
+EVERY = slice(None)
 
 
-def _load(path: Path, places: int | None = None) -> np.ndarray:
-    array = np.asarray(np.load(path, mmap_mode='r', allow_pickle=False))
-    if places is not None and len(array) != places:
-        raise VprError(f'{path} holds {len(array)} rows for {places} places')
-    return array
+class Index(ABC):
+    """A row for each appearance of a place.
 
-
-def _encode(residuals: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Give codes, and the scale that turns each row of them back into its residual."""
-    if dtype != np.int8:
-        return residuals, np.ones(len(residuals), np.float32)
-    scales = np.maximum(np.abs(residuals).max(axis=1), 1e-12) / 127
-    return np.rint(residuals / scales[:, None]).astype(np.int8), scales
-
-
-class VectorIndex:
-    """Unit vectors, compared by cosine.
-
-    What is stored is each vector less the map's mean. That spends all 8 bits on what tells places
-    apart, and one product then gives both the plain cosine and the centred one.
+    Where comparing with every row is dear, all get an estimate and the best are compared exactly.
     """
 
-    def __init__(self, folder: Path, places: int) -> None:
-        self._codes = _load(folder / 'descriptors.npy', places)
-        self._mean = _load(folder / 'mean.npy')
-        terms = _load(folder / 'terms.npy', places)
-        self._scales, self._lengths, self._along_mean = np.ascontiguousarray(terms.T)
-        self.descriptor_bytes = self._codes[0].nbytes
+    PER_ROW: ClassVar[tuple[str, ...]] = ('descriptors',)
+    SHARED: ClassVar[tuple[str, ...]] = ()
 
-    @staticmethod
-    def write(folder: Path, rows: Rows, *, exact: bool) -> None:
-        """Store the rows: in 8 bits, or in fp32 if exact."""
-        total = sum(chunk.sum(axis=0, dtype=np.float64) for chunk in rows.chunks())
-        mean = np.asarray(total / len(rows), np.float32)
-        dtype = np.dtype(np.float32 if exact else np.int8)
-        stored = open_memmap(folder / 'descriptors.npy', 'w+', dtype, (len(rows), *rows.shape))
-        terms = []
-        with (folder / 'descriptors.npy').open('r+b') as file:
-            file.seek(stored.offset)  # A full disk is an error this way, and a crash if mapped.
-            for chunk in rows.chunks():
-                residuals = chunk - mean
-                codes, scales = _encode(residuals, dtype)
-                file.write(codes.tobytes())
-                lengths = np.linalg.norm(residuals, axis=1)
-                terms.append(np.stack([scales, lengths, residuals @ mean], axis=1))
-        np.save(folder / 'mean.npy', mean)
-        np.save(folder / 'terms.npy', np.concatenate(terms))
+    def __init__(self, folder: Path, rows: int) -> None:
+        self.arrays = {name: load(folder / f'{name}.npy', rows) for name in self.PER_ROW}
+        self.shared = {name: load(folder / f'{name}.npy') for name in self.SHARED}
+        self.descriptors = self.arrays['descriptors']
 
-    def compare(self, query: np.ndarray) -> Similarities | None:
-        """Compare a query with every place; None if it is all zeros."""
-        if not query.any():
+    @classmethod
+    def write(
+        cls, folder: Path, rows: Rows, older: 'Index | None' = None, kept: np.ndarray | None = None
+    ) -> None:
+        """Store descriptors: in 8 bits, or in fp32 if they are exact.
+
+        They may follow the marked rows of an older index, which are copied as they are.
+        """
+        shared = older.shared if older else cls._fit(rows)
+        for name, array in shared.items():
+            save(folder, len(array), [{name: array}])
+        blocks: Iterator[Block] = (cls._encode(b, shared, exact=rows.exact) for b in rows.blocks())
+        count = len(rows)
+        if older and kept is not None:
+            copies = (
+                {name: array[span][kept[span]] for name, array in older.arrays.items()}
+                for span in spans(older.descriptors)
+            )
+            blocks, count = itertools.chain(copies, blocks), count + int(kept.sum())
+        save(folder, count, blocks)
+        if not rows.exact:
+            cls._summarise(folder, load(folder / 'descriptors.npy'))
+
+    def bytes_for(self, rows: int) -> int:
+        """Give the size of this many rows on disk, with their summary."""
+        summary = 0 if self.descriptors.dtype == np.float32 else self._summary_bytes(rows)
+        return rows * sum(array[0].nbytes for array in self.arrays.values()) + summary
+
+    def compare(self, descriptor: np.ndarray, which: Which | None = None) -> Similarities | None:
+        """Compare with every row, or exactly with these. None if there is nothing to go by."""
+        query = self._query(descriptor)
+        if query is None:
             return None
-        residual = query - self._mean
-        code, scale = _encode(residual[None], self._codes.dtype)
-        if self._codes.dtype == np.int8:
-            products = np.asarray(numkong.cdist(code, self._codes, 'dot'), np.float32)[0]
-        else:
-            products = self._codes @ code[0]
-        products *= self._scales * scale
-        lengths = np.maximum(self._lengths * np.linalg.norm(residual), np.float32(1e-12))
-        return Similarities(products + self._along_mean + query @ self._mean, products / lengths)
+        if which is not None or (estimated := self._estimate(query)) is None:
+            return self._exactly(query, EVERY if which is None else which)
+        estimates, shortlist = estimated
+        exact = self._exactly(query, shortlist)
+        for estimate, known in zip(estimates, exact, strict=True):
+            np.minimum(estimate, np.nextafter(known.max(), -np.inf), out=estimate)
+            estimate[shortlist] = known
+        return estimates
+
+    @classmethod
+    def _fit(cls, rows: Rows) -> Block:
+        """Give the arrays that all rows are encoded by."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
+        """Give what is stored for these descriptors."""
+
+    @classmethod  # noqa: B027
+    def _summarise(cls, folder: Path, descriptors: np.ndarray) -> None:
+        """Write what estimates are made from, if there are enough rows to need them."""
+
+    def _summary_bytes(self, rows: int) -> int:
+        return 0
+
+    @abstractmethod
+    def _query(self, descriptor: np.ndarray) -> Any:
+        """Prepare a descriptor for comparing; None if it is empty."""
+
+    @abstractmethod
+    def _exactly(self, query: Any, which: Which) -> Similarities:
+        """Compare with some of the rows."""
+
+    def _estimate(self, query: Any) -> tuple[Similarities, np.ndarray] | None:
+        """Give every row's estimate and the rows worth comparing; None if there is no summary."""
+        return None
 
 
-class RegionIndex:
-    """Regions, scored by the mean over a query's informative ones of their best match."""
-
-    def __init__(self, folder: Path, places: int) -> None:
-        self._regions = _load(folder / 'descriptors.npy', places)
-        self.descriptor_bytes = self._regions[0].nbytes
-
-    @staticmethod
-    def write(folder: Path, rows: Rows, *, exact: bool) -> None:
-        """Store the regions' histograms: in 8 bits, or in fp32 if exact."""
-        shape = len(rows), rows.shape[0], rows.shape[1] - 1
-        stored = open_memmap(folder / 'descriptors.npy', 'w+', 'f4' if exact else 'u1', shape)
-        with (folder / 'descriptors.npy').open('r+b') as file:
-            file.seek(stored.offset)
-            for chunk in rows.chunks():
-                histograms = chunk[..., :-1]
-                if not exact:  # Their lengths are restored on reading, so each may fill the range.
-                    peaks = np.maximum(histograms.max(axis=-1, keepdims=True), 1e-12)
-                    histograms = np.rint(histograms / peaks * 255).astype('u1')
-                file.write(histograms.tobytes())
-
-    def compare(self, query: np.ndarray) -> Similarities | None:
-        """Compare a query with every place; None if none of its regions is informative."""
-        regions = np.ascontiguousarray(query[query[:, -1] > 0, :-1].T)
-        if not regions.size:
-            return None
-        scores = np.empty(len(self._regions), np.float32)
-        for place, stored in enumerate(self._regions):
-            candidates = stored.astype(np.float32)
-            candidates /= np.maximum(np.linalg.norm(candidates, axis=1, keepdims=True), 1e-12)
-            scores[place] = (candidates @ regions).max(axis=0).mean()
-        return Similarities(scores, scores)
-
-
-Index = VectorIndex | RegionIndex
-INDEXES: dict[str, type[Index]] = {'vectors': VectorIndex, 'regions': RegionIndex}
+def highest(values: np.ndarray, count: int) -> np.ndarray:
+    """Give the indices of about this many of the highest values, without sorting a long array."""
+    step = max(1, count // 64) | 1
+    sample = values[::step]
+    rank = max(0, len(sample) - count // step)
+    return np.flatnonzero(values >= np.partition(sample, rank)[rank])[: 4 * count]

@@ -13,18 +13,18 @@ from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.core.places import Places
 from vpr_complement.maps.sampling import Sampling
 
-VERSION = 1
+VERSION = 2
 MANIFEST = 'map.json'
 PLAN = 'building.json'
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn any failure to make sense of a stored file into one error that names the map."""
+def reading(path: Path, what: str = 'map') -> Iterator[None]:
+    """Turn any failure to make sense of a stored file into one error that names its folder."""
     try:
         yield
     except (OSError, EOFError, ValueError, KeyError, TypeError, IndexError) as error:
-        raise VprError(f'the map {path} is damaged: {type(error).__name__}: {error}') from error
+        raise VprError(f'the {what} {path} is damaged: {type(error).__name__}: {error}') from error
 
 
 class Map:
@@ -52,6 +52,12 @@ class Map:
             self.records: dict[str, dict[str, Any]] = dict(manifest['techniques'])
             self.places = Places(np.load(path / 'places.npy', allow_pickle=False))
             self._offsets = np.load(path / 'thumbnail_offsets.npy', allow_pickle=False)
+            self.ancestors = [int(each) for each in manifest.get('ancestors', [])]
+            """The ids of the maps that this one was renewed from, oldest first."""
+            self.appearances = np.arange(len(self.places))
+            """The place of each row of descriptors."""
+            if self.ancestors:
+                self.appearances = np.load(path / 'appearances.npy', allow_pickle=False)
         self.manifest: dict[str, Any] = manifest
 
     def choose(self, names: Iterable[str] | None = None) -> list[str]:
@@ -64,6 +70,13 @@ class Map:
                     f'choices: {choices(self.records)}'
                 )
         return chosen
+
+    def by_backbone(self, names: Iterable[str]) -> list[list[str]]:
+        """Group the techniques that share their first network, and so should share a process."""
+        groups: dict[tuple[str, ...] | str, list[str]] = {}
+        for name in names:
+            groups.setdefault(tuple(self.records[name]['networks'][:1]) or name, []).append(name)
+        return list(groups.values())
 
     def check_frame(self, frame_id: str | None, geodetic: bool, where: object) -> None:
         """Refuse truth whose coordinates cannot be compared with the places'."""

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from vpr_complement.core.records import Match
-from vpr_complement.maps.index import INDEXES
+from vpr_complement.core.records import Match, Similarities
 from vpr_complement.maps.map import Map, reading
-from vpr_complement.maps.record import Loader, technique_folder
+from vpr_complement.maps.record import Loader, open_index
 from vpr_complement.techniques.view import View
 
 
@@ -19,23 +18,30 @@ class Matcher:
         self, place_map: Map, names: Iterable[str] | None = None, threads: int = 1
     ) -> None:
         self.names = place_map.choose(names)
-        loader = Loader(place_map.path, threads)
+        loader, owners = Loader(place_map.path, threads), place_map.appearances
         self._techniques, self._indexes = {}, {}
         with reading(place_map.path):
             for name in self.names:
-                record, folder = place_map.records[name], technique_folder(place_map.path, name)
+                record = place_map.records[name]
                 self._techniques[name] = loader.technique(name, record)
-                self._indexes[name] = INDEXES[record['index']](folder, len(place_map.places))
+                self._indexes[name] = open_index(place_map.path, name, record, len(owners))
+        self._by_place = None
+        if place_map.ancestors:
+            order = np.argsort(owners, kind='stable')
+            self._by_place = order, np.flatnonzero(np.diff(owners[order], prepend=-1))
 
     def match(self, image: np.ndarray, names: Iterable[str] | None = None) -> dict[str, Match]:
         """Describe an image and search the map, with all of the techniques or with those named."""
         view, matches = View(image), {}
         # A network describes a blank image like any other, and would name a place for it.
-        blank = bool((image[::2, ::2] == image[0, 0]).all())
+        blank = all((image[::step, ::step] == image[0, 0]).all() for step in (32, 2))
         for name in self.names if names is None else names:
             start = time.thread_time() + view.reused
             found = None
             if not blank:
-                found = self._indexes[name].compare(self._techniques[name].describe(view))
+                found = self._indexes[name].compare(self._techniques[name].descriptor(view))
+            if found and self._by_place:  # A place scores as its best appearance does.
+                order, starts = self._by_place
+                found = Similarities(*(np.maximum.reduceat(each[order], starts) for each in found))
             matches[name] = Match(found, time.thread_time() + view.reused - start)
         return matches

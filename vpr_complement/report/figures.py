@@ -1,7 +1,9 @@
 """The report's figures, as SVG. Each is one small panel, so that a page can reflow them."""
 
 import io
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -13,7 +15,7 @@ from vpr_complement.core.records import Team
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.tables import Rows, curve
 
-STYLE: dict[Any, Any] = {
+_STYLE: dict[Any, Any] = {
     'font.size': 9,
     'axes.titlesize': 10,
     'axes.spines.top': False,
@@ -28,7 +30,16 @@ _BINS = 150
 _BLUE, _GREY = '#1f6fb2', '#9aa3ad'
 
 
-def _panel(title: str, height: float) -> Axes:
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Draw in the reports' style."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.simplefilter('ignore')  # A glyph that our font lacks is the browser's to draw.
+        yield
+
+
+def panel(title: str, height: float) -> Axes:
+    """Start a panel."""
     axes = Figure((_WIDTH, height), layout='constrained').subplots()
     axes.set_title(title, loc='left')
     return axes
@@ -45,7 +56,8 @@ def svg(axes: Axes) -> bytes:
     return file.getvalue()
 
 
-def _colour(index: int) -> Any:
+def colour(index: int) -> Any:
+    """Give a series its colour."""
     return matplotlib.colormaps['tab20'](2 * index % 20 + index // 10 % 2)
 
 
@@ -54,7 +66,8 @@ def _rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_ylim(len(labels) - 0.5, -0.5)
 
 
-def _legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """Name the series, below the panel."""
     axes.figure.legend(
         handles, labels, loc='outside lower center', ncols=3 if max(map(len, labels)) < 16 else 2
     )
@@ -63,7 +76,7 @@ def _legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
 def complementarity(primary: str, rows: Rows, datasets: Sequence[str]) -> Axes:
     """Show each other technique's complementarity with one, by data set: Figures 3 and 4."""
     others = sorted({row['other'] for row in rows})
-    axes = _panel(
+    axes = panel(
         f"Share of {primary}'s misses that each gets right",
         1.2 + len(others) * (0.14 + 0.09 * len(datasets)),
     )
@@ -75,19 +88,19 @@ def complementarity(primary: str, rows: Rows, datasets: Sequence[str]) -> Axes:
         lanes = np.arange(len(others)) - 0.4 + (index + 0.5) * thickness
         bars.append(
             axes.barh(
-                lanes, [values.get(name, 0) for name in others], thickness, color=_colour(index)
+                lanes, [values.get(name, 0) for name in others], thickness, color=colour(index)
             )
         )
     _rows(axes, others)
     axes.set_xlim(0, 1)
     if len(datasets) > 1:
-        _legend(axes, bars, datasets)
+        legend(axes, bars, datasets)
     return axes
 
 
 def bounds(primary: str, rows: Rows) -> Axes:
     """Show the lower, median and upper complementarity with one technique: Figure 5."""
-    axes = _panel(f'With {primary}: lower, median and upper bound', 0.9 + 0.24 * len(rows))
+    axes = panel(f'With {primary}: lower, median and upper bound', 0.9 + 0.24 * len(rows))
     for lane, row in enumerate(rows):
         if row['median'] is not None:
             axes.plot([row['lower'], row['upper']], [lane, lane], '|-', color=_GREY, markersize=8)
@@ -103,7 +116,7 @@ def matrix(data: Dataset, rows: Rows) -> Axes:
     values = np.full((len(names), len(names)), np.nan)
     for row in rows:
         values[names.index(row['primary']), names.index(row['other'])] = row['complementarity']
-    axes = _panel("% of the row's misses that the column gets right", 2.2 + 0.2 * len(names))
+    axes = panel("% of the row's misses that the column gets right", 2.2 + 0.2 * len(names))
     edges = np.arange(len(names) + 1) - 0.5
     axes.pcolormesh(edges, edges, values, cmap='Blues', vmin=0, vmax=1)
     for (y, x), value in np.ndenumerate(values):
@@ -128,7 +141,7 @@ def recall_against_cost(singles: Rows, pairs: Rows) -> Axes | None:
     points = sorted(point for point in points if point[0] and point[1] is not None)
     if not points:
         return None
-    axes = _panel('Calibrated Recall@1 against cost', 3.2)
+    axes = panel('Calibrated Recall@1 against cost', 3.2)
     best, front = -1.0, []
     for cost, recall, name in points:
         axes.plot(
@@ -146,7 +159,7 @@ def recall_against_cost(singles: Rows, pairs: Rows) -> Axes | None:
     for number, (cost, recall, name) in enumerate(front, 1):
         axes.annotate(str(number), (cost, recall), (-8, 3), textcoords='offset points', color=_BLUE)
         handles += axes.plot([], [], 's' if '+' in name else 'o', color=_BLUE, markersize=5)
-    _legend(axes, handles, [f'{number} {point[2]}' for number, point in enumerate(front, 1)])
+    legend(axes, handles, [f'{number} {point[2]}' for number, point in enumerate(front, 1)])
     if points[-1][0] > 30 * points[0][0]:
         axes.set_xscale('log')
         axes.xaxis.set_major_formatter('{x:g}')
@@ -156,14 +169,14 @@ def recall_against_cost(singles: Rows, pairs: Rows) -> Axes | None:
 
 def precision_recall(data: Dataset) -> Axes:
     """Show each technique's curve."""
-    axes = _panel('Precision against recall', 3.0 + 0.06 * len(data.techniques))
+    axes = panel('Precision against recall', 3.0 + 0.06 * len(data.techniques))
     lines = []
     for index, name in enumerate(data.techniques):
         precision, recall = curve(data, name)
         shown = np.unique(np.linspace(0, len(recall) - 1, min(len(recall), 400)).astype(int))
-        lines += axes.plot(recall[shown], precision[shown], color=_colour(index), linewidth=1.2)
+        lines += axes.plot(recall[shown], precision[shown], color=colour(index), linewidth=1.2)
     axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel='recall')
-    _legend(axes, lines, data.techniques)
+    legend(axes, lines, data.techniques)
     return axes
 
 
@@ -179,7 +192,7 @@ def _binned(values: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.nda
 def _lanes(
     title: str, labels: Sequence[str], values: np.ndarray, counted: np.ndarray, colours: str
 ) -> Axes:
-    axes = _panel(title, 1.1 + 0.24 * len(labels))
+    axes = panel(title, 1.1 + 0.24 * len(labels))
     edges, means = _binned(values, counted)
     extent = 0, edges[-1], len(labels) - 0.5, -0.5
     axes.imshow(
@@ -222,11 +235,11 @@ def route(data: Dataset, team: Team) -> Axes | None:
     if len(team) > 1:
         kinds['both miss'] = missed.all(axis=1), '#b2182b'
     width, depth = np.ptp(position, axis=0)
-    axes = _panel('Who fails where, in metres', 1.5 + 2.5 * min(1, depth / max(width, 1e-9)))
+    axes = panel('Who fails where, in metres', 1.5 + 2.5 * min(1, depth / max(width, 1e-9)))
     dots = [
-        axes.plot(*position[mask].T, 'o', color=colour, markersize=4)[0]
-        for mask, colour in kinds.values()
+        axes.plot(*position[mask].T, 'o', color=ink, markersize=4)[0]
+        for mask, ink in kinds.values()
     ]
     axes.set_aspect('equal', 'datalim')
-    _legend(axes, dots, list(kinds))
+    legend(axes, dots, list(kinds))
     return axes

@@ -1,47 +1,37 @@
-"""The report: one HTML page that needs nothing else, with its tables and figures as files too."""
+"""The report of which pair to use."""
 
-import base64
-import csv
-import io
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import jinja2
-import matplotlib
-from matplotlib.axes import Axes
-
-from vpr_complement.core.files import atomically
-from vpr_complement.evaluation.scores import normalised
+from vpr_complement.core.records import normalised
 from vpr_complement.report import figures
+from vpr_complement.report.output import ReportFiles
 from vpr_complement.report.rescues import find_rescues
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.recommendation import Recommendation, common_techniques, recommend
 from vpr_complement.study.runs import Run, calibrate
 from vpr_complement.study.tables import Rows, all_tables
 
-PAGE = 'report.html'
 SELECTION = 'selection.yaml'
 
 
 def build_report(
     runs: Sequence[Run], datasets: Sequence[Dataset]
-) -> tuple[dict[str, bytes], Recommendation]:
+) -> tuple[ReportFiles, Recommendation]:
     """Give the content of each file of the report, by its path, and the recommendation."""
     recommendation, tables = recommend(datasets), all_tables(datasets)
     report = _Report(tables, recommendation)
     tables['mape'] = _mape_by_dataset(tables['pairs'])
-    report.files |= {f'tables/{name}.csv': _csv(rows) for name, rows in tables.items() if rows}
+    report.files.add_tables(tables)
     selections = report.add_selections(runs, datasets)
-    with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
-        warnings.simplefilter('ignore')  # A glyph that our font lacks is the browser's to draw.
+    with figures.drawing():
         sections = [
             report.section(n, *each) for n, each in enumerate(zip(runs, datasets, strict=True), 1)
         ]
         by_primary, bounds = report.paper_figures([data.name for data in datasets])
     common = common_techniques(datasets)
-    page = _template().render(
+    report.files.add_page(
+        'page.html',
         recommendation=recommendation,
         left_out=sorted({name for data in datasets for name in data.techniques} - set(common)),
         selections=selections,
@@ -50,21 +40,13 @@ def build_report(
         bounds=bounds,
         tables=tables,
     )
-    return report.files | {PAGE: page.encode()}, recommendation
-
-
-def write_report(files: dict[str, bytes], out: Path) -> None:
-    """Write the files, the page last."""
-    for name, content in files.items():
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        with atomically(out / name) as scratch:
-            scratch.write_bytes(content)
+    return report.files, recommendation
 
 
 class _Report:
     def __init__(self, tables: dict[str, Rows], recommendation: Recommendation) -> None:
         self._tables, self._recommendation = tables, recommendation
-        self.files: dict[str, bytes] = {}
+        self.files = ReportFiles()
 
     def add_selections(
         self, runs: Sequence[Run], datasets: Sequence[Dataset]
@@ -94,7 +76,9 @@ class _Report:
             'precision_recall': figures.precision_recall(data),
         }
         stem = f'{number}_{normalised(data.name)[-40:]}'
-        drawn = [self._draw(f'{stem}_{name}', axes) for name, axes in panels.items() if axes]
+        drawn = [
+            self.files.add_figure(f'{stem}_{name}', axes) for name, axes in panels.items() if axes
+        ]
         return {
             'data': data,
             'rows': rows,
@@ -109,9 +93,9 @@ class _Report:
             panel = figures.complementarity(
                 name, self._where('complementarity', 'primary', name), datasets
             )
-            by_primary.append(self._draw(f'complementarity_{name}', panel))
+            by_primary.append(self.files.add_figure(f'complementarity_{name}', panel))
             bounds.append(
-                self._draw(
+                self.files.add_figure(
                     f'bounds_{name}', figures.bounds(name, self._where('bounds', 'primary', name))
                 )
             )
@@ -119,10 +103,6 @@ class _Report:
 
     def _where(self, table: str, key: str, value: str) -> Rows:
         return [row for row in self._tables[table] if row.get(key) == value]
-
-    def _draw(self, name: str, axes: Axes) -> tuple[str, bytes]:
-        self.files[f'figures/{name}.svg'] = content = figures.svg(axes)
-        return axes.get_title('left'), content
 
 
 def _mape_by_dataset(pairs: Rows) -> Rows:
@@ -133,32 +113,3 @@ def _mape_by_dataset(pairs: Rows) -> Rows:
         entry = rows.setdefault(row['techniques'], {'techniques': row['techniques'], **blank})
         entry[f'mape on {row["dataset"]}'] = row['mape']
     return [rows[name] for name in sorted(rows)]
-
-
-def _csv(rows: Rows) -> bytes:
-    def inert(value: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        formula = isinstance(value, str) and value.lstrip().startswith(('=', '+', '-', '@'))
-        return f"'{value}" if formula else value
-
-    text = io.StringIO()
-    csv.writer(text).writerows([rows[0], *(map(inert, row.values()) for row in rows)])
-    return text.getvalue().encode()
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters['base64'] = lambda content: base64.b64encode(content).decode()
-    environment.filters['figure'] = lambda value, spec='': (
-        '\N{EN DASH}' if value is None else format(value, spec)
-    )
-    environment.filters['percent'] = lambda value: (
-        '\N{EN DASH}' if value is None else f'{100 * value:.1f}'
-    )
-    return environment.get_template('page.html')

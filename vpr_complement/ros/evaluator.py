@@ -4,7 +4,6 @@ import sys
 import time
 from collections import OrderedDict
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -30,7 +29,7 @@ from vpr_complement.evaluation.outcome import Observation
 from vpr_complement.ros import statuses, topics
 from vpr_complement.ros.messages import IMAGE_TYPES, serialized_stamp
 from vpr_complement.ros.node import Health, declare, every, report_health, run_node
-from vpr_complement.ros.parameters import EvaluatorParameters, GraphParameters, RouteParameters
+from vpr_complement.ros.parameters import EvaluatorParameters, GraphParameters, RunParameters
 from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
 from vpr_complement.ros.truth import TruthFeed
 from vpr_complement.sources.pixels import decode, thumbnail
@@ -48,11 +47,11 @@ class EvaluatorNode(Node):
         graph, own = declare(self, GraphParameters), declare(self, EvaluatorParameters)
         scoring = declare(self, ScoringSettings)
         self._map = place_map = graph.open_map()
-        info = describe_run(
-            place_map, own.source, scoring, route=declare(self, RouteParameters).route
-        )
+        run = declare(self, RunParameters)
+        info = describe_run(place_map, own.source, scoring, route=run.route)
         self._evaluator = Evaluator(info, place_map.places, scoring.window)
-        self._run = Path(own.run).expanduser() if own.run else None
+        self._evaluator.max_log_size = own.max_log_size
+        self._run = run.folder(graph, place_map)
         if self._run:
             stack.enter_context(recording(self._run, self._evaluator, place_map.places))
             self._camera = Matched(
@@ -164,6 +163,7 @@ class EvaluatorNode(Node):
             problems.append(
                 'no recent frame is near any place: is the truth in the frame of the map?'
             )
+        problems += self._evaluator.staleness.problems()
         counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped')
         return Health(problems, {key: summary[key] for key in counts})
 

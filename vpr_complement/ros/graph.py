@@ -9,12 +9,10 @@ from typing import Any
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.judge import ScoringSettings
-from vpr_complement.fusion.choice import read_choice
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.ros import parameters as own
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.techniques.registry import by_backbone
 
 SETTINGS: dict[str, tuple[type, ...]] = {
     'gate': (own.GraphParameters,),
@@ -22,14 +20,14 @@ SETTINGS: dict[str, tuple[type, ...]] = {
     'selector': (
         own.GraphParameters,
         own.SelectorParameters,
-        own.RouteParameters,
+        own.RunParameters,
         SelectorSettings,
         ScoringSettings,
     ),
     'evaluator': (
         own.GraphParameters,
         own.EvaluatorParameters,
-        own.RouteParameters,
+        own.RunParameters,
         ScoringSettings,
     ),
     'viewer': (own.GraphParameters,),
@@ -56,7 +54,7 @@ def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
     place_map = graph.open_map()
     techniques = place_map.choose(graph.techniques)
     if file := given.get('selection'):
-        choice = read_choice(Path(file).expanduser(), place_map.map_id)
+        choice = graph.read_selection(Path(file), place_map)
         if absent := set(choice.techniques) - set(techniques):
             raise VprError(
                 f'{file} selects {choices(absent)}, which is not among {choices(techniques)}'
@@ -64,7 +62,7 @@ def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
     given = {**given, 'techniques': techniques}
     viewer = ['viewer'] if make_settings(own.LaunchOptions, given).viewer else []
     nodes = [_node(kind, kind, given) for kind in ('gate', 'selector', 'evaluator', *viewer)]
-    groups = by_backbone(techniques)
+    groups = place_map.by_backbone(techniques)
     return nodes + [_node('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar
@@ -22,9 +23,12 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import keep_freed_memory
 from vpr_complement.core.settings import make_settings
 from vpr_complement.ros import topics
+from vpr_complement.ros.parameters import GraphParameters
 from vpr_complement.ros.statuses import array, status
 
 Settings = TypeVar('Settings')
+
+_LOOK_PERIOD = 0.5
 
 stopping = threading.Event()
 """Set when the process should end, by a signal or by a node whose work is done."""
@@ -91,14 +95,29 @@ def run_node(make: Callable[[ExitStack], Node]) -> int:
     keep_freed_memory()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        with ExitStack() as stack:
-            executor = SingleThreadedExecutor()
-            executor.add_node(make(stack))
-            while not stopping.is_set():
-                executor.spin_once(timeout_sec=0.1)
+        while not stopping.is_set():
+            _serve(make)
     except (VprError, OSError) as error:
         print(f'vpr: {error}', file=sys.stderr)
         return 2
     finally:
         rclpy.try_shutdown()
     return 0
+
+
+def _serve(make: Callable[[ExitStack], Node]) -> None:
+    """Run a node until it is told to stop, or its map's link leads to another map."""
+    executor = SingleThreadedExecutor()
+    with ExitStack() as stack:
+        node = make(stack)
+        graph, looked = declare(node, GraphParameters), time.monotonic()
+        executor.add_node(node)
+        while not stopping.is_set():
+            executor.spin_once(timeout_sec=0.1)
+            if time.monotonic() - looked > _LOOK_PERIOD:
+                looked = time.monotonic()
+                if graph.swapped():
+                    node.get_logger().info(f'changing to the map {graph.map_path.resolve()}')
+                    break
+    executor.shutdown()
+    node.destroy_node()

@@ -2,12 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.settings import setting
 from vpr_complement.core.trajectory import MAX_GAP
+from vpr_complement.evaluation.log import LOG, Log
+from vpr_complement.fusion.choice import Choice, read_choice
+from vpr_complement.maps.link import related_ids
 from vpr_complement.maps.map import Map
+
+_resolved = cache(Path.resolve)
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,31 @@ class GraphParameters:
         """The deadline in force."""
         return math.inf if self.lossless else self.deadline
 
+    @property
+    def map_path(self) -> Path:
+        """The map as it was given, which may be a link that `vpr swap` moves."""
+        return Path(self.map).expanduser()
+
     def open_map(self) -> Map:
-        """Open the map."""
+        """Open the map. It stays the same one even if the link moves."""
         if not self.map:
             raise VprError('no map was given; set the parameter map to one that vpr map has built')
-        return Map(Path(self.map).expanduser())
+        return Map(self.opened() if self.map_path.is_symlink() else self.map_path)
+
+    def opened(self) -> Path:
+        """Say where the link led when this process first looked, or last forgot."""
+        return _resolved(self.map_path)
+
+    def swapped(self) -> bool:
+        """Say, once, that the link now leads elsewhere."""
+        if moved := self.map_path.resolve() != self.opened():
+            _resolved.cache_clear()
+        return moved
+
+    def read_selection(self, file: Path, place_map: Map) -> Choice:
+        """Read a selection file that was made on this map, or on one that it has replaced."""
+        related = related_ids(place_map, self.map_path)
+        return read_choice(file.expanduser(), place_map.map_id, related)
 
 
 @dataclass(frozen=True)
@@ -56,16 +82,29 @@ class SelectorParameters:
 class EvaluatorParameters:
     """The evaluator node's own, beside those of scoring."""
 
-    run: str = setting('', 'directory to keep the run in; an existing run is continued')
     source: str = setting('live', 'what the run says that it was made from')
     max_gap: float = setting(MAX_GAP, 'longest gap in seconds over which truth is interpolated')
+    max_log_size: float = setting(
+        0.0, "megabytes beyond which the run's log loses its oldest frames; 0 keeps them all"
+    )
 
 
 @dataclass(frozen=True)
-class RouteParameters:
-    """What the selector and the evaluator both need to know of the frames."""
+class RunParameters:
+    """What the selector and the evaluator both need to know."""
 
     route: bool = setting(True, 'the frames follow one another along a route, so track them')
+    run: str = setting('', 'directory to keep the run in; an existing run is continued')
+
+    def folder(self, graph: GraphParameters, place_map: Map) -> Path | None:
+        """Say where the run is. A run is of one map, so one that was swapped in gets its own."""
+        if not self.run:
+            return None
+        run = Path(self.run).expanduser()
+        swappable = graph.map_path.is_symlink() and (run / LOG).exists()
+        if swappable and Log(run).info.map_id != place_map.map_id:
+            return run.resolve().with_name(f'{run.resolve().name}_{place_map.map_id}')
+        return run
 
 
 @dataclass(frozen=True)

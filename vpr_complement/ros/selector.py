@@ -4,6 +4,8 @@ import dataclasses
 import math
 import sys
 import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,42 +18,48 @@ from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import atomically
 from vpr_complement.core.joiner import Joined, Joiner
-from vpr_complement.core.records import Hypothesis
+from vpr_complement.core.records import Hypothesis, Team
 from vpr_complement.core.settings import make_settings
 from vpr_complement.core.trajectory import Pose, Stamp
 from vpr_complement.evaluation.judge import ScoringSettings
-from vpr_complement.fusion.choice import read_choice
+from vpr_complement.evaluation.log import LOG
+from vpr_complement.fusion.choice import Choice
 from vpr_complement.fusion.navigation import Odometer, Relocalizer
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.ros import topics
 from vpr_complement.ros.clouds import encode_hypothesis
 from vpr_complement.ros.messages import fix_message
 from vpr_complement.ros.node import Health, declare, every, report_health, run_node
-from vpr_complement.ros.parameters import GraphParameters, RouteParameters, SelectorParameters
+from vpr_complement.ros.parameters import GraphParameters, RunParameters, SelectorParameters
 from vpr_complement.ros.statuses import decode_outcome, decode_ticket, encode_answer
-from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
+from vpr_complement.ros.subscriptions import Hypothesis, Matched
 from vpr_complement.sources.pose_messages import position_of, stamp_of
 
+LEARNT = 'learnt.yaml'
+_WORTH_KEEPING = 30
 _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
 
 
 class SelectorNode(Node):
     """A shell around `Selector`, with the hand-over to a localiser."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, stack: ExitStack, **options: Any) -> None:
         super().__init__('selector', **options)
         graph, own = declare(self, GraphParameters), declare(self, SelectorParameters)
         self._map = place_map = graph.open_map()
         techniques = graph.techniques or place_map.choose()
-        file = Path(own.selection).expanduser()
+        run = declare(self, RunParameters)
+        folder = None if own.frozen or graph.lossless else run.folder(graph, place_map)
+        self._learnt = folder / LEARNT if folder else None
         self._selector = Selector(
             place_map.places,
             techniques,
             declare(self, ScoringSettings).radius_for(place_map.places),
             declare(self, SelectorSettings, _CHANGEABLE),
-            route=declare(self, RouteParameters).route and place_map.is_route,
-            choice=read_choice(file, place_map.map_id) if own.selection else None,
+            route=run.route and place_map.is_route,
+            choice=self._first_choice(graph, own.selection, techniques),
             frozen=own.frozen,
         )
         self._lossless, self._when_lost = graph.lossless, own.relocalize_when_lost
@@ -59,6 +67,7 @@ class SelectorNode(Node):
         self._odometer = Odometer(place_map.places.spacing / math.radians(place_map.sampling.turn))
         self._relocalizer = Relocalizer()
         self._unlearnt: Stamp | None = None
+        self._team: Team = ()
         self._answered_at = -math.inf
         self._counts = {'frames': 0, 'poses': 0, 'initial_poses': 0}
 
@@ -80,7 +89,31 @@ class SelectorNode(Node):
         self.create_service(Trigger, topics.RELOCALIZE, self._on_relocalize)
         self.add_on_set_parameters_callback(self._on_parameters)
         every(self, 0.05, self._advance)
+        every(self, 30.0, self._save)
+        stack.callback(self._save)
         report_health(self, lambda: Health(self._feed.problems(), dict(self._counts)))
+
+    def _first_choice(
+        self, graph: GraphParameters, selection: str, techniques: Sequence[str]
+    ) -> Choice | None:
+        """Go on from what was learnt before a restart, unless the selection file is newer."""
+        file = Path(selection).expanduser()
+        given = graph.read_selection(file, self._map) if selection else None
+        if self._learnt is None or not self._learnt.exists():
+            return given
+        learnt = graph.read_selection(self._learnt, self._map)
+        outdated = given and file.stat().st_mtime > self._learnt.stat().st_mtime
+        return given if outdated or set(learnt.techniques) - set(techniques) else learnt
+
+    def _save(self) -> None:
+        settled = self._counts['frames'] >= _WORTH_KEEPING and self._team
+        if settled and self._learnt and self._learnt.with_name(LOG).exists():
+            choice = self._selector.choice(self._team, self._map.map_id)
+            try:
+                with atomically(self._learnt) as scratch:
+                    scratch.write_text(choice.to_yaml(), encoding='utf-8')
+            except (OSError, VprError) as error:  # A full disk must not stop the poses.
+                self.get_logger().warning(str(error))
 
     def _on_ticket(self, message: DiagnosticArray) -> None:
         self._joiner.open(decode_ticket(message), time.monotonic())
@@ -147,6 +180,7 @@ class SelectorNode(Node):
         )
         self._fused.publish(encode_hypothesis(stamp, selector.fused, self._map))
         counts['frames'] += 1
+        self._team = answer.selection.techniques or self._team
         self._answered_at = time.monotonic()
         self._unlearnt = stamp if self._lossless else None
         if self._relocalizer.observe(stamp, pose, answer.fix):
@@ -162,7 +196,7 @@ def _pose(message: Any) -> Pose | None:
 
 def main() -> int:
     """Run the node."""
-    return run_node(lambda _: SelectorNode())
+    return run_node(SelectorNode)
 
 
 if __name__ == '__main__':

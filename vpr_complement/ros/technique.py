@@ -67,7 +67,8 @@ class _Worker:
 class TechniqueNode(LifecycleNode):
     """Loads the map when configured, and answers frames while active."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, *, resume: bool = False, **options: Any) -> None:
+        """With `resume`, it takes over from an active node, and so activates itself."""
         super().__init__('technique', **options)
         self._graph = declare(self, GraphParameters)
         self._own = declare(self, TechniqueParameters)
@@ -78,7 +79,7 @@ class TechniqueNode(LifecycleNode):
         self._image: tuple[Stamp, bytes] | None = None
         self._answered = self._dropped = 0
         self._seconds = 0.0
-        if self._own.autostart:
+        if self._own.autostart or resume:
             self.trigger_configure()
             if self._refusal:
                 raise VprError(self._refusal)
@@ -89,6 +90,11 @@ class TechniqueNode(LifecycleNode):
         topic = topics.GATED_IMAGE if self._own.gated else topics.IMAGE
         self._camera = Matched(self, topic, IMAGE_TYPES, self._on_image, 5, raw=True)
         report_health(self, self._health)
+
+    @property
+    def active(self) -> bool:
+        """Whether it answers frames."""
+        return self._worker is not None
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         """Load the techniques, refusing any that no longer describes as the map's did."""
@@ -174,7 +180,7 @@ class TechniqueNode(LifecycleNode):
         ]
         self._unreadable = ''
         values = {
-            'active': self._worker is not None,
+            'active': self.active,
             'answered': self._answered,
             'dropped': self._dropped + (self._worker.dropped if self._worker else 0),
             'latency_ms': round(1e3 * self._seconds, 1),
@@ -184,10 +190,17 @@ class TechniqueNode(LifecycleNode):
 
 def main() -> int:
     """Run the node."""
+    was_active = False
 
     def make(stack: ExitStack) -> TechniqueNode:
-        node = TechniqueNode()
-        stack.callback(node.on_deactivate, None)
+        node = TechniqueNode(resume=was_active)
+
+        @stack.callback
+        def stop() -> None:
+            nonlocal was_active
+            was_active = node.active
+            node.on_cleanup(None)
+
         return node
 
     return run_node(make)

@@ -1,10 +1,12 @@
 """Work out what kind of recording a path holds."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.sources.folder import Folder, find_pose_file, list_images
+from vpr_complement.sources.robotcar import RobotCar, find_traversal
 from vpr_complement.sources.source import Source, SourceOptions
 
 _BAG_SUFFIXES = ('.mcap', '.db3', '.bag')
@@ -13,7 +15,7 @@ _BAG_SUFFIXES = ('.mcap', '.db3', '.bag')
 def open_source(
     path: Path, options: SourceOptions | None = None, origin: Geodetic | None = None
 ) -> Source:
-    """Open a folder of images, a bag's directory or a single bag file."""
+    """Open a folder of images, a RobotCar traversal, a bag's directory or a single bag file."""
     options = options or SourceOptions()
     if not path.exists():
         raise VprError(f'{path} does not exist')
@@ -23,6 +25,10 @@ def open_source(
         return Bag(path, files, options, origin)
     if not path.is_dir():
         raise VprError(f'{path} is neither a folder of images nor a bag ({choices(_BAG_SUFFIXES)})')
+    if not find_pose_file(path) and (traversal := find_traversal(path)):
+        return RobotCar(*traversal, options, origin)
+    if options.camera_models:
+        raise VprError(f'{path} is no RobotCar traversal, so it takes no --camera-models')
     if find_pose_file(path) or list_images(path):
         if options.image_topic or options.truth_topic or options.base_frame:
             raise VprError(
@@ -32,6 +38,23 @@ def open_source(
     inner = [child for child in path.iterdir() if child.is_dir() and list_images(child)]
     hint = f'; folders in it that do: {choices(inner)}' if inner else ''
     raise VprError(f'{path} holds no images and no bag{hint}')
+
+
+def open_sources(paths: Sequence[Path], options: SourceOptions) -> list[Source]:
+    """Open recordings whose poses are to be compared, about the first one's origin."""
+    if options.truth and len(paths) > 1:
+        raise VprError('--truth is the truth of one recording, and several were given')
+    first = open_source(paths[0], options)
+    return [first, *(open_beside(first, path, options) for path in paths[1:])]
+
+
+def open_beside(first: Source, path: Path, options: SourceOptions) -> Source:
+    """Open a recording, refusing one whose poses cannot be compared with another's."""
+    source = open_source(path, options, first.local.origin)
+    frames = {first.frame_id, source.frame_id} - {None}
+    if len(frames) > 1 or (source.local.geodetic and not first.local.geodetic):
+        raise VprError(f'the poses of {path} and of {first.path} are in different frames')
+    return source
 
 
 def _bag_files(path: Path) -> list[Path]:

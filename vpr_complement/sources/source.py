@@ -17,10 +17,11 @@ from vpr_complement.sources.pose_messages import LocalFrame
 class SourceOptions:
     """How to read a recording. Whatever is left empty is worked out from it."""
 
-    image_topic: str = setting('', "the bag's camera, if it has several")
+    image_topic: str = setting('', 'the camera, if the source has several')
     truth_topic: str = setting('', "the bag's truth, if it has several or TF should not be used")
     base_frame: str = setting('', "the robot's frame in the bag's TF; by default base_link")
     truth: str = setting('', "file of truth to use in place of the source's own")
+    camera_models: str = setting('', "folder of RobotCar's camera models, to undistort with")
     max_gap: float = setting(MAX_GAP, 'longest gap in seconds over which truth is interpolated')
 
     @property

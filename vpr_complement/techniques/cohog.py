@@ -19,9 +19,10 @@ _ENTROPY_RADIUS = 5
 class CoHog(Technique):
     """Regions of 2x2 cells. A query uses those whose entropy reaches a share of 8 bits."""
 
-    name = 'cohog'
+    kind = 'cohog'
     summary = 'Gradient histograms of informative regions, matched anywhere in the image'
-    regional = True
+    size = 31 * 31 * 32
+    index = 'regions'
 
     side: int = 512
     cell: int = 16

@@ -1,110 +1,104 @@
-"""From the hub's weights to an ONNX file, once for each machine."""
+"""From a network's weights to an ONNX file, once for each machine."""
 
-import contextlib
-import importlib.util
-import io
-import logging
-import os
-import warnings
-from collections.abc import Iterator
+import importlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
-from vpr_complement.techniques.network import Network, Weights
+from vpr_complement.techniques.cache import cache_folder, quietly
+from vpr_complement.techniques.network import Network
+from vpr_complement.techniques.weights import OnnxFile, Weights
 
-_RECIPE = 1
-"""Raise this when `backbones` changes what it builds, so that cached exports are not reused."""
+_RECIPE = 2
+"""Raise this when `models` changes what it builds, so that cached exports are not reused."""
 _OPSET, _IR_VERSION = 18, 8  # The oldest that torch writes; ONNX Runtime 1.14 reads them.
-_BUILDERS = ('torch', 'transformers', 'onnx', 'onnxscript')
 
 
-def missing_packages() -> list[str]:
-    """Name the packages that building a map with networks needs, and that are not installed."""
-    return [name for name in _BUILDERS if importlib.util.find_spec(name) is None]
-
-
-def cached_export(network: Network) -> Path:
-    """Say where a network's fp32 export is kept, whether or not it has been made."""
-    cache = Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache') / 'vpr_complement'
-    return cache / f'{network.name}-{network.weights.revision[:12]}-{_RECIPE}.onnx'
-
-
-def download(weights: Weights) -> Path:
-    """Fetch weights into the hub's cache unless they are there, and give their folder."""
-    import huggingface_hub as hub
-
-    repository, revision = weights.repository, weights.revision
-    try:
-        with quietly():
-            for name in ('config.json', 'model.safetensors'):
-                if not hub.try_to_load_from_cache(repository, name, revision=revision):
-                    # This fails at once when the hub is out of reach; a download retries for long.
-                    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision))
-                file = hub.hf_hub_download(repository, name, revision=revision)
-    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+def require_packages(weights: Weights) -> None:
+    """Refuse weights that this installation cannot build."""
+    if missing := weights.missing_packages():
         raise VprError(
-            f'cannot download {weights.repository} from huggingface.co ({type(error).__name__}); '
-            'connect and try again, or use the techniques that need no weights: hog, cohog'
-        ) from error
-    return Path(file).parent
-
-
-def exported(network: Network) -> Path:
-    """Give the network as an fp32 ONNX file."""
-    if missing := missing_packages():
-        raise VprError(
-            f'building a map with {network.weights.repository} needs {", ".join(missing)}: '
-            'install this package with its [map] extra, or use the techniques hog, cohog'
+            f'building a map with {weights.origin} needs {", ".join(missing)}: '
+            'install this package with its [map] extra and whatever else is named, '
+            'or use the techniques hog, cohog'
         )
-    path = cached_export(network)
+
+
+def cached(network: Network, form: str, write: Callable[[Path], None]) -> Path:
+    """Give a form of a network from the cache, writing it first if it is not there."""
+    size = 'x'.join(map(str, network.input_shape))
+    path = (
+        cache_folder() / f'{network.name}-{network.weights.key[:12]}-{size}-{_RECIPE}.{form}.onnx'
+    )
     if not path.exists():
-        weights = download(network.weights)
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomically(path) as scratch, quietly():
-            _export(network, weights, scratch)
+            write(scratch)
     return path
 
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Hide the advice and progress bars of the libraries that build models."""
-    logging.disable(logging.WARNING)
+def exported(network: Network) -> Path:
+    """Give the network as one fp32 ONNX file."""
+    require_packages(network.weights)
+    return cached(network, 'fp32', lambda out: _export(network, out))
+
+
+def module_of(network: Network) -> Any:
+    """Give the network as a PyTorch module."""
+    require_packages(network.weights)
+    with quietly(), _blaming(network, 'cannot be loaded as'):
+        module = network.weights.load()
+        if network.builder:
+            file, function = network.builder.split('.')
+            module = getattr(importlib.import_module(f'{__package__}.models.{file}'), function)(
+                module
+            )
+    return module.eval()
+
+
+@contextmanager
+def _blaming(network: Network, fault: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
-            warnings.simplefilter('ignore')
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
+        yield
+    except VprError:
+        raise
+    except Exception as error:  # Each format, and anyone's code, fails in its own way.
+        cause = error.__cause__ or error
+        raise VprError(
+            f'{network.weights.origin} {fault} {network.name} '
+            f'({type(cause).__name__}: {str(cause).strip()[:200]}); {network.weights.reject()}'
+        ) from error
 
 
-def _export(network: Network, weights: Path, out: Path) -> None:
+def _export(network: Network, out: Path) -> None:
     import onnx
-    import safetensors
+
+    ready = isinstance(network.weights, OnnxFile)
+    onnx.save(network.weights.load() if ready else _trace(network), out, format='protobuf')
+
+
+def _trace(network: Network) -> Any:
+    module = module_of(network)
     import torch
 
-    from vpr_complement.techniques import backbones
-
-    try:
-        module = getattr(backbones, network.name)(weights).eval()
-    except (OSError, safetensors.SafetensorError) as error:
-        raise VprError(
-            f'the weights in {weights} are damaged; delete them and try again'
-        ) from error
-    program = torch.onnx.export(
-        module,
-        (torch.zeros(network.input_shape),),
-        input_names=['input'],
-        output_names=['output'],
-        opset_version=_OPSET,
-        dynamo=True,
-        verbose=False,
-    )
+    with _blaming(network, 'cannot be exported to ONNX as'):
+        program = torch.onnx.export(
+            module,
+            (torch.zeros(network.input_shape),),
+            input_names=['input'],
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
     assert program is not None
     model = program.model_proto
     graph = model.graph
+    del graph.output[1:]  # Such as attention maps.
     # Metadata holds stack traces with this machine's paths, and needs a newer IR version.
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]
     model.ir_version = _IR_VERSION
-    onnx.save(model, out, format='protobuf')
+    return model

@@ -15,8 +15,9 @@ from vpr_complement.techniques.view import View
 class Hog(Technique):
     """Blocks of one cell that overlap by half, weighted and normalised as OpenCV 4 does."""
 
-    name = 'hog'
+    kind = 'hog'
     summary = 'Gradient histograms over the whole image'
+    size = 63 * 63 * 9
 
     side: int = 512
     cell: int = 16
@@ -24,7 +25,7 @@ class Hog(Technique):
 
     def describe(self, view: View) -> np.ndarray:
         """Give every block's histogram, row by row."""
-        magnitude, angle = cv2.cartToPolar(*_strongest_gradient(view.square(self.side)))
+        magnitude, angle = cv2.cartToPolar(*_strongest_gradient(view.resized(self.side, self.side)))
         offsets = np.arange(self.cell) - self.cell / 2
         window = np.exp(-8 * (offsets / self.cell) ** 2) * (1 - np.abs(offsets + 0.5) / self.cell)
         halves = window.astype(np.float32).reshape(2, -1)

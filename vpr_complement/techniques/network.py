@@ -1,83 +1,80 @@
-"""The networks that techniques run: what they are made of, and running them without torch."""
+"""The networks that techniques run: what they are made of, and what they take."""
 
-import platform
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from vpr_complement.techniques.view import View
+from vpr_complement.techniques.weights import HubWeights, Weights
 
 SIDE = 224
 
-_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
-_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A model on the Hugging Face hub, at a fixed revision."""
-
-    repository: str
-    revision: str
-    licence: str
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
 
 @dataclass(frozen=True)
 class Network:
-    """One stage of a backbone. Techniques whose chains start alike share those stages' work."""
+    """One stage of a model. Techniques whose chains start alike share those stages' work."""
 
     name: str
-    """Also the name of the function in `backbones` that builds it."""
     weights: Weights
+    builder: str = ''
+    """The function in `models` that makes a module of the weights, unless they are one already."""
     input_shape: tuple[int, ...] = (1, 3, SIDE, SIDE)
-    transformer: bool = False
     float_convolutions: int = 0
     """How many of the first convolutions are too sensitive to run in 8 bits."""
+    quantise: bool = True
+    """Whether 8 bits are worth trying."""
+    half: bool = False
+    """Whether its values are known to stay within fp16's range, so that a GPU may use that."""
+
+    @property
+    def file_name(self) -> str:
+        """What a map calls it."""
+        return self.name if self.weights.pinned else f'{self.name}_{self.weights.key[:12]}'
 
 
-RESNET50 = Weights('microsoft/resnet-50', '34c2154c194f829b11125337b98c8f5f9965ff19', 'Apache-2.0')
-DINOV2_SMALL = Weights(
+RESNET50 = HubWeights(
+    'microsoft/resnet-50', '34c2154c194f829b11125337b98c8f5f9965ff19', 'Apache-2.0'
+)
+DINOV2_SMALL = HubWeights(
     'facebook/dinov2-small', 'ed25f3a31f01632728cabb09d1542f84ab7b0056', 'Apache-2.0'
 )
 
-# Quantising the stem and first stage too makes the features' error about five times as large.
-RESNET50_TRUNK = Network('resnet50_trunk', RESNET50, float_convolutions=11)
-RESNET50_GEM = Network('resnet50_gem', RESNET50, (1, 1024, SIDE // 16, SIDE // 16))
-DINOV2_TOKENS = Network('dinov2_tokens', DINOV2_SMALL, transformer=True)
+# Quantising the stem and the first block too makes the features' error about four times as large.
+RESNET50_TRUNK = Network(
+    'resnet50_trunk', RESNET50, 'backbones.resnet50_trunk', float_convolutions=5, half=True
+)
+DINOV2_TOKENS = Network('dinov2_tokens', DINOV2_SMALL, 'dinov2.PatchTokens', half=True)
 
 
-def network_input(view: View) -> np.ndarray:
+def after_trunk(name: str) -> Network:
+    """Describe a head on ResNet-50's third stage, which `backbones` builds under this name."""
+    return Network(
+        name, RESNET50, f'backbones.{name}', (1, 1024, SIDE // 16, SIDE // 16), half=True
+    )
+
+
+def planes(image: np.ndarray) -> np.ndarray:
+    """Give a grey or BGR image as a batch of one, in blue, green and red planes of 0 to 255."""
+    channels = np.atleast_3d(image).transpose(2, 0, 1)
+    return np.broadcast_to(channels, (1, 3, *image.shape[:2])).astype(np.float32, order='C')
+
+
+def normalised(image: np.ndarray) -> np.ndarray:
     """Give a batch of one RGB image, normalised as for ImageNet."""
-
-    def normalise() -> np.ndarray:
-        square = view.square(SIDE, cv2.INTER_CUBIC)  # As both models' own preprocessing does.
-        planes = np.atleast_3d(square).transpose(2, 0, 1)[::-1]
-        scaled = np.ascontiguousarray(planes) * np.float32(1 / 255)
-        return np.asarray((scaled - _IMAGENET_MEAN) / _IMAGENET_STD)[None]
-
-    return view.once('network input', normalise)
+    return np.asarray((planes(image)[:, ::-1] * np.float32(1 / 255) - IMAGENET_MEAN) / IMAGENET_STD)
 
 
-class Session:
-    """An ONNX model of one input and one output, on ONNX Runtime. Threads may share it."""
+def stretched(view: View, height: int, width: int) -> np.ndarray:
+    """Resize an image as ResNet's and DINOv2's own preprocessing does."""
+    return view.resized(height, width, cv2.INTER_CUBIC)
 
-    def __init__(self, model: Path, threads: int = 1) -> None:
-        import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        # Idle threads would spin on the cores that the other techniques need.
-        options.add_session_config_entry('session.force_spinning_stop', '1')
-        # Without VNNI, x86 saturates 8-bit products unless told to take the slower path.
-        if platform.machine() == 'x86_64' and 'vnni' not in Path('/proc/cpuinfo').read_text():
-            options.add_session_config_entry('session.x64quantprecision', '1')
-        self._session = onnxruntime.InferenceSession(
-            str(model), options, providers=['CPUExecutionProvider']
-        )
-
-    def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """Run the model."""
-        return np.asarray(self._session.run(None, {'input': batch})[0])
+def network_input(view: View, height: int = SIDE, width: int = SIDE) -> np.ndarray:
+    """Give what a network trained on ImageNet takes."""
+    return view.once(
+        ('imagenet', height, width), lambda: normalised(stretched(view, height, width))
+    )

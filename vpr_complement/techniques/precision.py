@@ -2,36 +2,49 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vpr_complement.core.files import atomically
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.techniques.export import exported, quietly
-from vpr_complement.techniques.network import Network, Session
+from vpr_complement.techniques.cache import quietly
+from vpr_complement.techniques.export import cached, exported
+from vpr_complement.techniques.network import Network
+from vpr_complement.techniques.session import Session, gpu_file
 
 MIN_AGREEMENT = 0.985
-"""On Nordland, a ResNet-50 trunk wholly in 8 bits loses recall, and agrees with fp32 to 0.97."""
+"""On Nordland, a ResNet-50 trunk wholly in 8 bits loses recall, and agrees with fp32 to 0.96."""
 
 _CHECKED = 16
 _CALIBRATED = 16
 _TOO_FEW = 8
+_WIDE_RANGE = ['Pow', 'Clip', 'ReduceMean']
+"""GeM's cubes overflow fp16."""
 
 
 def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) -> None:
-    """Write the network in 8 bits if that ranks these inputs as fp32 does, and else in fp32."""
-    reference = exported(network)
-    if len(batches) >= _TOO_FEW:
-        with tempfile.TemporaryDirectory() as scratch:
-            model = Path(scratch) / 'int8.onnx'
-            with quietly():
-                _quantise(network, reference, spread(batches[::2], _CALIBRATED), model)
-            if agreement(reference, model, spread(batches[1::2], _CHECKED)) >= MIN_AGREEMENT:
-                shutil.copyfile(model, out)
-                return
-    shutil.copyfile(reference, out)
+    """Write the network in 8 bits if that ranks these inputs as fp32 does, and else in fp32.
+
+    Without inputs, it stays in fp32 on a GPU too.
+    """
+    chosen = for_gpu = reference = exported(network)
+    with tempfile.TemporaryDirectory() as scratch:
+        if network.quantise and len(batches) >= _TOO_FEW:
+            model = _quantised(network, spread(batches[::2], _CALIBRATED), Path(scratch))
+            checked = spread(batches[1::2], _CHECKED)
+            if model and ranks_alike(
+                *(in_parallel(Session(m), checked) for m in (reference, model))
+            ):
+                chosen = model
+        if network.half and batches:
+            for_gpu = cached(network, 'fp16', lambda path: _halve(reference, path))
+        gpu_file(out).unlink(missing_ok=True)
+        for source, target in {for_gpu: gpu_file(out), chosen: out}.items():
+            with atomically(target) as copy:
+                shutil.copyfile(source, copy)
 
 
 def spread(items: Sequence[Any], most: int) -> list[Any]:
@@ -40,14 +53,16 @@ def spread(items: Sequence[Any], most: int) -> list[Any]:
     return [items[round(index)] for index in np.linspace(0, len(items) - 1, count)]
 
 
-def agreement(reference: Path, model: Path, batches: Sequence[np.ndarray]) -> float:
-    """Correlate the distances between inputs under two models. 1 means the same ranking."""
+def ranks_alike(reference: Iterable[np.ndarray], other: Iterable[np.ndarray]) -> bool:
+    """Say whether the distances between one model's outputs correlate with another's."""
     distances = []
-    for path in (reference, model):
-        outputs = np.array([output.ravel() for output in in_parallel(Session(path), batches)])
-        rest = (outputs[index + 1 :] - output for index, output in enumerate(outputs))
-        distances.append(np.concatenate([np.linalg.norm(gaps, axis=1) for gaps in rest]))
-    return float(np.corrcoef(distances)[0, 1]) if min(map(np.ptp, distances)) > 0 else 0.0
+    for outputs in (reference, other):
+        rows = np.array([output.ravel() for output in outputs], np.float32)
+        rows -= rows.mean(axis=0)
+        products = rows @ rows.T
+        squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+        distances.append(np.sqrt(np.maximum(squares[np.triu_indices(len(rows), 1)], 0)))
+    return min(map(np.ptp, distances)) > 0 and bool(np.corrcoef(distances)[0, 1] >= MIN_AGREEMENT)
 
 
 class _Calibration:
@@ -60,23 +75,50 @@ class _Calibration:
         return next(self._feeds, None)
 
 
-def _quantise(network: Network, reference: Path, batches: list[np.ndarray], out: Path) -> None:
+def _quantised(network: Network, batches: list[np.ndarray], scratch: Path) -> Path | None:
     import onnx
     from onnxruntime import quantization
 
-    model = onnx.load(reference)
-    if network.transformer:  # Its activations' ranges vary too much from image to image to fix.
-        quantization.quantize_dynamic(model, out, op_types_to_quantize=['MatMul'], per_channel=True)
-        return
+    model = onnx.load(exported(network))
     nodes = list(model.graph.node)
     convolutions = [index for index, node in enumerate(nodes) if node.op_type == 'Conv']
-    quantization.quantize_static(
-        model,
-        out,
-        _Calibration(batches),
-        op_types_to_quantize=['Conv', 'Add', 'Relu'],
-        nodes_to_exclude=[node.name for node in nodes[: convolutions[network.float_convolutions]]],
-        per_channel=True,
-        activation_type=quantization.QuantType.QUInt8,
-        weight_type=quantization.QuantType.QInt8,
+    products = sum(node.op_type == 'MatMul' for node in nodes)
+    if products > len(convolutions):
+        # A transformer's ranges vary too much from image to image to fix.
+        return cached(
+            network,
+            'int8',
+            lambda path: quantization.quantize_dynamic(
+                model,
+                path,
+                op_types_to_quantize=['MatMul'],
+                per_channel=True,
+                extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT},
+            ),
+        )
+    if len(convolutions) <= network.float_convolutions:
+        return None
+    with quietly():
+        quantization.quantize_static(
+            model,
+            scratch / 'int8.onnx',
+            _Calibration(batches),
+            op_types_to_quantize=['Conv', 'Add', 'Relu', 'MaxPool'],
+            nodes_to_exclude=[n.name for n in nodes[: convolutions[network.float_convolutions]]],
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+        )
+    return scratch / 'int8.onnx'
+
+
+def _halve(reference: Path, out: Path) -> None:
+    import onnx
+    from onnxruntime.transformers import float16
+
+    model = float16.convert_float_to_float16(
+        onnx.load(reference),
+        keep_io_types=True,
+        op_block_list=[*float16.DEFAULT_OP_BLOCK_LIST, *_WIDE_RANGE],
     )
+    onnx.save(model, out, format='protobuf')

@@ -1,31 +1,37 @@
 """The techniques by name."""
 
-from collections.abc import Iterable
-
-from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.errors import VprError
+from vpr_complement.techniques import published
+from vpr_complement.techniques.alexnet import AlexNet, Projection
+from vpr_complement.techniques.calc import Autoencoder, Calc
 from vpr_complement.techniques.cohog import CoHog
 from vpr_complement.techniques.dino_vlad import DinoVlad
-from vpr_complement.techniques.gem import Gem
+from vpr_complement.techniques.gem import Cirtorch, Gem, Mac, Spoc
 from vpr_complement.techniques.hog import Hog
-from vpr_complement.techniques.pyramid import Pyramid
+from vpr_complement.techniques.netvlad import NetVlad, VggVlad
+from vpr_complement.techniques.own_code import OwnCode
+from vpr_complement.techniques.own_model import OwnModel
+from vpr_complement.techniques.pyramid import AmosNet, HybridNet, Pyramid
+from vpr_complement.techniques.regionvlad import RegionVlad, ResNetRegions
 from vpr_complement.techniques.technique import Technique
 
-TECHNIQUES: dict[str, type[Technique]] = {
-    kind.name: kind for kind in (Hog, CoHog, Gem, Pyramid, DinoVlad)
-}
+_BUILT_IN: tuple[type[Technique], ...] = (
+    *(Hog, CoHog, Gem, Mac, Spoc, Pyramid, DinoVlad),
+    *(Projection, ResNetRegions, VggVlad, Autoencoder),
+    *(Calc, AlexNet, AmosNet, HybridNet, NetVlad, RegionVlad, Cirtorch),
+    *(published.MegaLoc, published.EigenPlaces, published.CosPlace, published.BoQ, published.Salad),
+)
+TECHNIQUES = {each.kind: each for each in _BUILT_IN}
 DEFAULT_POOL = ('hog', 'gem', 'pyramid', 'dino_vlad')
 
 
-def technique_class(name: str) -> type[Technique]:
-    """Look a technique up."""
-    if name not in TECHNIQUES:
-        raise VprError(f'unknown technique {name!r}; choices: {choices(TECHNIQUES)}')
-    return TECHNIQUES[name]
-
-
-def by_backbone(names: Iterable[str]) -> list[list[str]]:
-    """Group the techniques that share their first network, and so should share a process."""
-    groups: dict[object, list[str]] = {}
-    for name in names:
-        groups.setdefault(technique_class(name).networks[:1] or name, []).append(name)
-    return list(groups.values())
+def technique_class(kind: str) -> type[Technique]:
+    """Look up the class that a map names."""
+    kinds: dict[str, type[Technique]] = {
+        **TECHNIQUES,
+        OwnCode.kind: OwnCode,
+        OwnModel.kind: OwnModel,
+    }
+    if kind not in kinds:
+        raise VprError(f'the technique {kind} is from a newer release of vpr_complement; upgrade')
+    return kinds[kind]

@@ -1,52 +1,141 @@
 """What every technique is."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from vpr_complement.techniques.network import Network, network_input
+from vpr_complement.core.errors import VprError
+from vpr_complement.techniques.export import exported, require_packages
+from vpr_complement.techniques.network import SIDE, Network, network_input
+from vpr_complement.techniques.session import Stage
 from vpr_complement.techniques.view import View
+from vpr_complement.techniques.weights import Weights
 
-Stage = Callable[[np.ndarray], np.ndarray]
+WHITENING, CENTRE = 'whitening', 'whitening_centre'
 
 
 @dataclass
 class Technique(ABC):
     """Turns an image into a descriptor. A subclass's fields are its settings, kept in the map."""
 
-    name: ClassVar[str]
+    kind: ClassVar[str]
+    """What a map calls the class and, for one in the registry, what users call the technique."""
     summary: ClassVar[str]
-    networks: ClassVar[tuple[Network, ...]] = ()
-    """The stages that `infer` runs, each on the output of the one before."""
-    regional: ClassVar[bool] = False
-    """Whether a descriptor has a row for each region, its weight last, instead of one vector."""
+    size: ClassVar[int]
+    """How many values a descriptor has, with the default settings and weights."""
+    chain: ClassVar[tuple[Network, ...]] = ()
+    index: ClassVar[str] = 'vectors'
+    """How descriptors are compared; `maps.index` has the choices."""
+    sample: ClassVar[int] = 64
+    """How many of the map's images `fit` wants."""
+    is_code = False
+    """Whether it comes from the user's own Python, so that an edit makes it another technique."""
 
     def __post_init__(self) -> None:
+        self.networks = list(self.chain)
+        """What `infer` runs, each on the output of the one before. `fit` may add more."""
         self.stages: Sequence[Stage] = ()
         """What runs each of `networks`; whoever loads the technique sets it."""
         self.fitted: dict[str, np.ndarray] = {}
-        """Whatever `fit` learnt; kept in the map."""
+        """Whatever `fit` or whitening has learnt; kept in the map."""
+        self.trained_on: list[str] | None = None
+        """The weights to report, if it was fitted or trained elsewhere and must stay as it is."""
+        self.shape: tuple[int, ...] | None = None
+        """That of the descriptors in the map that it was loaded from."""
+
+    def is_as_published(self) -> bool:
+        """Say whether the user has asked for it by its name alone."""
+        own = self.is_code or self.trained_on is not None
+        return not own and self.networks == list(self.chain)
+
+    def sources(self) -> list[Weights]:
+        """List where its weights come from, without fetching any."""
+        return list(dict.fromkeys(network.weights for network in self.networks))
+
+    def check(self) -> None:
+        """Refuse, before any work, to build with weights that are out of reach or damaged."""
+        for weights in self.sources():
+            require_packages(weights)
+        for network in self.networks:
+            exported(network)
+
+    def weights(self) -> list[str]:
+        """Name what it runs on."""
+        if self.trained_on is not None:
+            return self.trained_on
+        return sorted({network.weights.label for network in self.networks})
 
     def fit(self, views: Sequence[View]) -> None:  # noqa: B027
         """Learn from a sample of the map's images. Most techniques need not."""
 
     @abstractmethod
     def describe(self, view: View) -> np.ndarray:
-        """Give the descriptor; all zeros if the image shows nothing to go by."""
+        """Give the method's descriptor; all zeros if the image shows nothing to go by."""
 
-    def infer(self, view: View) -> np.ndarray:
-        """Run the networks on an image."""
-        batch = network_input(view)
+    def descriptor(self, view: View) -> np.ndarray:
+        """Give what is stored and searched: that, whitened if it has been trained to be."""
+        described = self.describe(view)
+        if self.shape and WHITENING not in self.fitted and described.shape != self.shape:
+            raise VprError(
+                f'{", ".join(self.weights())} gave {described.size} values for an image, '
+                f'and {math.prod(self.shape)} for another; descriptors must be of one size'
+            )
+        if not np.isfinite(described).all():
+            described = np.zeros_like(described)
+        if WHITENING not in self.fitted:
+            return described
+        return (
+            whiten(unit(described), self.fitted[CENTRE], self.fitted[WHITENING]) * described.any()
+        )
+
+    def prepare(self, view: View) -> np.ndarray:
+        """Give the first network's input."""
+        return network_input(view)
+
+    def run(self, view: View) -> np.ndarray:
+        """Run the networks on an image, as a batch of one."""
+        batch = self.prepare(view)
         for stage in self.stages:
             batch = view.once(stage, partial(stage, batch))
-        return np.asarray(batch[0])
+        return batch
+
+    def infer(self, view: View) -> np.ndarray:
+        """Give their output for an image."""
+        return np.asarray(self.run(view)[0])
+
+
+@dataclass
+class Embedding(Technique):
+    """A technique whose networks give the descriptor itself, so that they can be fine-tuned."""
+
+    def describe(self, view: View) -> np.ndarray:
+        """Give the last network's output, at length one."""
+        return unit(self.run(view).astype(np.float32, copy=False).ravel())
+
+
+@dataclass
+class ImageNetEmbedding(Embedding):
+    """One that takes RGB, normalised as for ImageNet."""
+
+    height: int = SIDE
+    width: int = SIDE
+
+    def prepare(self, view: View) -> np.ndarray:
+        """Give the image at this size."""
+        return network_input(view, self.height, self.width)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Scale vectors to length one along the last axis. Zero stays zero."""
     lengths = np.sqrt(np.einsum('...i,...i', vectors, vectors))[..., None]
     return np.asarray(vectors / np.maximum(lengths, np.float32(1e-12)), np.float32)
+
+
+def whiten(vectors: np.ndarray, centre: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Apply a learnt whitening."""
+    return unit((vectors - centre) @ matrix.T)

@@ -26,17 +26,21 @@ class View:
             self._results[key] = result, time.thread_time() + self.reused - start
         return self._results[key][0]
 
-    def square(self, side: int, enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
-        """Give the image, grey or BGR as it came, stretched to a square."""
-        return self.once(('square', side, enlarge), lambda: _resize(self.image, side, enlarge))
+    def resized(self, height: int, width: int, enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
+        """Give the image, grey or BGR as it came, stretched to a size."""
+        return self.once(
+            ('resized', height, width, enlarge), lambda: _resize(self.image, height, width, enlarge)
+        )
 
     def grey(self, side: int) -> np.ndarray:
         """Give the image's luma, stretched to a square."""
         if self.image.ndim == 2:
-            return self.square(side)
-        return _resize(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), side)
+            return self.resized(side, side)
+        return _resize(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), side, side)
 
 
-def _resize(image: np.ndarray, side: int, enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
-    method = cv2.INTER_AREA if min(image.shape[:2]) >= side else enlarge
-    return cv2.resize(image, (side, side), interpolation=method)
+def _resize(
+    image: np.ndarray, height: int, width: int, enlarge: int = cv2.INTER_LINEAR
+) -> np.ndarray:
+    smaller = image.shape[0] >= height and image.shape[1] >= width
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if smaller else enlarge)

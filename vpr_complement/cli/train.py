@@ -1,0 +1,47 @@
+"""vpr train"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import vacate
+from vpr_complement.core.settings import make_settings
+from vpr_complement.maps.naming import FORMS, named_techniques
+from vpr_complement.maps.sampling import Sampling
+from vpr_complement.maps.trained import TRAINED
+from vpr_complement.sources.detect import open_sources
+from vpr_complement.sources.source import SourceOptions
+from vpr_complement.training.trainer import WORK, Trainer, TrainingSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command line."""
+    parser.add_argument(
+        'sources', metavar='SOURCE', type=Path, nargs='+', help='recordings of one route'
+    )
+    add_output(parser, 'technique')
+    parser.add_argument('--technique', default='gem', help=f'{FORMS} (default: gem)')
+    add_settings(parser, 'training', TrainingSettings)
+    add_settings(parser, 'frames', Sampling)
+    add_settings(parser, 'source', SourceOptions)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Train, or resume training."""
+    given, out = vars(arguments), arguments.out
+    settings, sampling = make_settings(TrainingSettings, given), make_settings(Sampling, given)
+    techniques = list(named_techniques(arguments.technique).values())
+    if len(techniques) != 1:
+        raise VprError(f'--technique must name one technique, not {len(techniques)}')
+    keep_apart(out, *arguments.sources, arguments.truth)
+    resuming = (out / WORK).exists() and not (out / TRAINED).exists()
+    if not arguments.overwrite and not resuming:
+        vacate(out, TRAINED, overwrite=False)
+    sources = open_sources(arguments.sources, make_settings(SourceOptions, given))
+    trainer = Trainer(sources, techniques[0], settings, sampling, progress)
+    if arguments.overwrite:
+        vacate(out, TRAINED, WORK, overwrite=True)
+    trainer.train(out, partial(print, flush=True))
+    print(f'Technique: {out}; use it with vpr map --techniques NAME={out}')

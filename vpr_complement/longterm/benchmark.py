@@ -1,0 +1,211 @@
+"""Running a manifest. Each image is described once, and each finished step is kept."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import atomically, read_json, write_json
+from vpr_complement.core.parallel import Mapper, Progress
+from vpr_complement.core.trajectory import SECOND
+from vpr_complement.evaluation.tally import Figures
+from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
+from vpr_complement.longterm.manifest import Manifest, Recording
+from vpr_complement.maps.describing import Describer, describe_places, rows_in
+from vpr_complement.maps.fitting import Fitter, check_weights
+from vpr_complement.maps.naming import named_techniques
+from vpr_complement.maps.record import INDEXES, Record
+from vpr_complement.maps.survey import Survey, survey
+from vpr_complement.maps.trained import TRAINED, read_trained
+from vpr_complement.sources.detect import open_beside, open_source, open_sources
+from vpr_complement.sources.source import Source
+from vpr_complement.techniques.technique import Technique
+from vpr_complement.training.trainer import Trainer
+
+_WORK = 'work'
+PLAN = f'{_WORK}/plan.json'
+_EARLIEST = date(1990, 1, 1)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One query recording's figures against one gallery, at each radius. Both have dates."""
+
+    gallery: Recording
+    query: Recording
+    figures: dict[float, Figures]
+
+
+class Benchmark:
+    """The techniques are fitted once, on the first gallery, so that all galleries share them."""
+
+    def __init__(
+        self, manifest: Manifest, mapper: Mapper, progress: Progress, say: Callable[[str], None]
+    ) -> None:
+        """Refuse, before anything is written, what cannot be run."""
+        self._manifest, self._mapper, self._progress, self._say = manifest, mapper, progress, say
+        self._techniques = self._named()
+        check_weights(self._techniques)
+        self._first = open_source(manifest.galleries[0].path, manifest.source)
+        self._keys: dict[Path, str] = {}
+        self._dates: dict[Recording, date] = {}
+        for each in (*manifest.galleries, *manifest.queries):
+            source = self._open(each)
+            self._keys[each.path] = _key(source)
+            self._dates[each] = each.date or _date_of(source)
+
+    def run(self, out: Path) -> list[Result]:
+        """Give every result, working out only those that the folder lacks."""
+        manifest, self._work = self._manifest, out.resolve() / _WORK
+        self._check_plan(out)
+        recordings = [*manifest.galleries, *manifest.queries]
+        for each in recordings:
+            self._survey(each)
+        cells = [
+            (gallery, query)
+            for gallery in manifest.galleries
+            for query in manifest.queries
+            if self._folder(gallery) != self._folder(query)
+        ]
+        if not cells:
+            raise VprError(f'the only query is the gallery itself, {manifest.queries[0].path}')
+        for gallery, query in cells:
+            self._check_overlap(gallery, query)
+        self.records = self._fit()
+        describer = Describer(self._work, self.records)
+        for each in recordings:
+            self._describe(each, describer)
+        return self._score(cells)
+
+    def _named(self) -> dict[str, Technique]:
+        return named_techniques(self._manifest.settings.techniques, self._manifest.base)
+
+    def _open(self, recording: Recording) -> Source:
+        source = open_beside(self._first, recording.path, self._manifest.source)
+        source.require_truth()
+        return source
+
+    def _folder(self, recording: Recording) -> Path:
+        return self._work / 'recordings' / self._keys[recording.path]
+
+    def _check_plan(self, out: Path) -> None:
+        manifest, file = self._manifest, out / PLAN
+        plan = {
+            'techniques': {name: each.weights() for name, each in self._techniques.items()},
+            'exact': manifest.settings.exact,
+            'train': [str(each.path.resolve()) for each in manifest.train],
+        }
+        for settings in (manifest.source, manifest.sampling, manifest.training):
+            plan |= dataclasses.asdict(settings)
+        earlier = read_json(file) if file.exists() else plan
+        if changed := [key for key in plan if earlier.get(key) != plan[key]]:
+            raise VprError(
+                f'{out} was started with other {changed[0]}; '
+                'choose another --out, or start again with --overwrite'
+            )
+        self._work.mkdir(exist_ok=True)
+        write_json(file, plan)
+
+    def _survey(self, recording: Recording) -> None:
+        file = self._folder(recording) / PLACES
+        if not file.exists():
+            self._say(f'Reading {recording.name}')
+            source, sampling = self._open(recording), self._manifest.sampling
+            found = survey(source, sampling, progress=self._progress, mapper=self._mapper)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with atomically(file) as scratch:
+                np.save(scratch, found.places.rows)
+
+    def _surveyed(self, recording: Recording) -> Survey:
+        return Survey(self._open(recording), places_in(self._folder(recording)))
+
+    def _check_overlap(self, gallery: Recording, query: Recording) -> None:
+        places, queries = (places_in(self._folder(each)) for each in (gallery, query))
+        radius = self._manifest.radii[-1]
+        if not any(len(places.near(queries.pose(n), radius)) for n in range(len(queries))):
+            raise VprError(
+                f'the poses of {query.path} come nowhere within {radius:g} m of {gallery.path}'
+            )
+
+    def _fit(self) -> dict[str, Record]:
+        manifest, file = self._manifest, self._work / 'records.json'
+        if not file.exists():
+            techniques = dict(self._techniques)
+            for name, fresh in self._named().items() if manifest.train else ():
+                if fresh.index != 'regions' and not fresh.trained_on:
+                    techniques[f'{name}_trained'] = self._trained(name, fresh)
+            gallery = self._surveyed(manifest.galleries[0])
+            fitter = Fitter(self._work, gallery, exact=manifest.settings.exact)
+            write_json(file, {name: fitter.fit(name, each) for name, each in techniques.items()})
+        return dict(read_json(file))
+
+    def _trained(self, name: str, technique: Technique) -> Technique:
+        manifest, out = self._manifest, self._work / 'trained' / name
+        if not (out / TRAINED).exists():
+            self._say(f'Training {name}')
+            sources = open_sources([each.path for each in manifest.train], manifest.source)
+            # Every frame would make each one's positive its near twin.
+            spaced = dataclasses.replace(manifest.sampling, spacing=manifest.sampling.spacing or 1)
+            Trainer(sources, technique, manifest.training, spaced, self._progress).train(
+                out, self._say
+            )
+        return read_trained(out)
+
+    def _describe(self, recording: Recording, describer: Describer) -> None:
+        folder = self._folder(recording)
+        rows = rows_in(folder, self.records, exact=self._manifest.settings.exact)
+        if min(map(len, rows.values())) < len(places_in(folder)):
+            self._say(f'Describing {recording.name}')
+            describe_places(
+                self._surveyed(recording), describer, rows, self._mapper, self._progress
+            )
+        if recording in self._manifest.galleries and not (folder / 'indexed').exists():
+            for name, record in self.records.items():
+                INDEXES[record['index']].write(rows[name].path.parent, rows[name])
+            (folder / 'indexed').touch()
+
+    def _score(self, pairs: list[tuple[Recording, Recording]]) -> list[Result]:
+        radii, exact = self._manifest.radii, self._manifest.settings.exact
+        files = [self._folder(q) / f'{_digest([self._keys[g.path], radii])}.json' for g, q in pairs]
+        lacking = {
+            file: Cell(self._folder(gallery), self._folder(query), self.records, radii, exact)
+            for file, (gallery, query) in zip(files, pairs, strict=True)
+            if not file.exists()
+        }
+        scored = self._progress(self._mapper(score, lacking.values()), 'Scoring', len(lacking))
+        for file, figures in zip(lacking, scored, strict=True):
+            write_json(file, figures)
+        return [
+            Result(self._dated(g), self._dated(q), dict(zip(radii, read_json(file), strict=True)))
+            for file, (g, q) in zip(files, pairs, strict=True)
+        ]
+
+    def _dated(self, recording: Recording) -> Recording:
+        return dataclasses.replace(recording, date=self._dates[recording])
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+
+def _key(source: Source) -> str:
+    """Name a recording by its files and its poses, so that one that changes is read again."""
+    root = source.path.resolve()
+    states = (file.stat() for file in (root, *root.rglob('*')) if file.is_file())
+    return _digest(
+        [str(root), sum(s.st_size + s.st_mtime_ns for s in states), source.truth.known()]
+    )
+
+
+def _date_of(source: Source) -> date:
+    day = datetime.fromtimestamp(source.truth.known()[0][0] // SECOND, timezone.utc).date()
+    if day < _EARLIEST:
+        raise VprError(f'the stamps of {source.path} are no dates; give it a date in the manifest')
+    return day

@@ -1,0 +1,57 @@
+"""One query recording against one gallery, from their stored descriptors."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vpr_complement.core.places import Places
+from vpr_complement.core.records import Match, Ticket
+from vpr_complement.evaluation.judge import Judge, ScoringSettings
+from vpr_complement.evaluation.outcome import Observation, Scorer
+from vpr_complement.evaluation.tally import Figures, Tally
+from vpr_complement.fusion.calibration import Calibrators
+from vpr_complement.maps.describing import rows_in
+from vpr_complement.maps.record import Record, open_index
+
+PLACES = 'places.npy'
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The folders of two described recordings, and what to score them with."""
+
+    gallery: Path
+    query: Path
+    records: dict[str, Record]
+    radii: list[float]
+    exact: bool
+
+
+def places_in(folder: Path) -> Places:
+    """Read a described recording's frames."""
+    return Places(np.load(folder / PLACES, allow_pickle=False))
+
+
+def score(cell: Cell) -> list[Figures]:
+    """Give the figures at each radius. Pairs are fused with weights from earlier frames only."""
+    places, queries = places_in(cell.gallery), places_in(cell.query)
+    indexes = {
+        name: open_index(cell.gallery, name, record, len(places))
+        for name, record in cell.records.items()
+    }
+    rows = rows_in(cell.query, cell.records, exact=cell.exact)
+    streams = [itertools.chain.from_iterable(each.blocks()) for each in rows.values()]
+    calibrators = Calibrators()
+    scorers = [
+        (Judge(places, ScoringSettings(radius)), Scorer(len(places)), Tally())
+        for radius in cell.radii
+    ]
+    for number, descriptors in enumerate(zip(*streams, strict=True)):
+        found = zip(rows, descriptors, strict=True)
+        hypotheses = calibrators.hypotheses({n: Match(indexes[n].compare(d)) for n, d in found})
+        for judge, scorer, tally in scorers:
+            frame = Observation(Ticket(0), hypotheses, judge.truth(queries.pose(number)))
+            tally.add(frame, scorer.score(frame))
+    return [tally.figures(route=False) for _, _, tally in scorers]

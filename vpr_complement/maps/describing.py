@@ -1,0 +1,61 @@
+"""Describing a recording's places into files, here or on a cluster, from wherever that stopped."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from vpr_complement.core.parallel import Mapper, Portable, Progress
+from vpr_complement.core.records import Frame
+from vpr_complement.maps.record import Loader, Record, technique_folder
+from vpr_complement.maps.rows import Rows
+from vpr_complement.maps.survey import Survey
+from vpr_complement.sources.pixels import decode
+from vpr_complement.techniques.view import View
+
+ROWS = 'rows.partial'
+
+
+class Describer(Portable):
+    """Gives a frame's descriptors, by the techniques that are stored in a folder."""
+
+    def __init__(self, root: Path, records: Mapping[str, Record]) -> None:
+        super().__init__(root.resolve(), dict(records))
+        loader = Loader(root)
+        self._techniques = {name: loader.technique(name, each) for name, each in records.items()}
+
+    def __call__(self, frame: Frame) -> dict[str, np.ndarray]:
+        """Describe a frame."""
+        view = View(decode(frame.picture))
+        return {name: technique.descriptor(view) for name, technique in self._techniques.items()}
+
+
+def rows_in(root: Path, records: Mapping[str, Record], *, exact: bool) -> dict[str, Rows]:
+    """Say where each technique's descriptors are gathered."""
+    return {
+        name: Rows(technique_folder(root, name) / ROWS, record['shape'], exact=exact)
+        for name, record in records.items()
+    }
+
+
+def describe_places(
+    survey: Survey,
+    describer: Callable[[Frame], Mapping[str, np.ndarray]],
+    rows: Mapping[str, Rows],
+    mapper: Mapper,
+    progress: Progress,
+) -> None:
+    """Append the descriptors of the places that the files lack."""
+    count = len(survey.places)
+    done = min(count, *map(len, rows.values()))
+    with ExitStack() as stack:
+        files = {}
+        for name, each in rows.items():
+            each.path.parent.mkdir(parents=True, exist_ok=True)
+            files[name] = stack.enter_context(each.path.open('ab'))
+            files[name].truncate(done * each.row_bytes)
+        described = mapper(describer, survey.frames(range(done, count)))
+        for descriptors in progress(described, 'Describing places', count - done):
+            for name, file in files.items():
+                file.write(descriptors[name].astype(rows[name].dtype).tobytes())

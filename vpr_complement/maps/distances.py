@@ -1,0 +1,34 @@
+"""Vectors of activations, compared by L1 distance."""
+
+import cv2
+import numpy as np
+
+from vpr_complement.core.records import Similarities
+from vpr_complement.maps.index import Block, Index, Which
+from vpr_complement.maps.rows import Rows
+
+
+class L1Index(Index):
+    """The score is VPR-Bench's: 1 less the distance over 65,536."""
+
+    SHARED = ('step',)
+
+    @classmethod
+    def _fit(cls, rows: Rows) -> Block:
+        peak = max(float(block.max()) for block in rows.blocks())
+        return {'step': np.array([1 if rows.exact else max(peak, 1e-12) / 255], np.float32)}
+
+    @classmethod
+    def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
+        steps = block / shared['step']
+        return {'descriptors': steps if exact else np.rint(steps).clip(0, 255).astype(np.uint8)}
+
+    def _query(self, descriptor: np.ndarray) -> np.ndarray | None:
+        exact = self.descriptors.dtype != np.uint8
+        encoded = self._encode(descriptor[None], self.shared, exact=exact)['descriptors']
+        return encoded if descriptor.any() else None
+
+    def _exactly(self, query: np.ndarray, which: Which) -> Similarities:
+        steps = cv2.batchDistance(query, self.descriptors[which], cv2.CV_32F, normType=cv2.NORM_L1)
+        scores = 1 - steps[0][0] * self.shared['step'] / 65536
+        return Similarities(scores, scores)

@@ -1,0 +1,98 @@
+"""Regions, scored by the mean over a query's informative ones of their best match in a place."""
+
+from pathlib import Path
+
+import numpy as np
+
+from vpr_complement.core.parallel import in_parallel
+from vpr_complement.core.records import Similarities
+from vpr_complement.maps.index import Block, Index, Which
+from vpr_complement.maps.rows import load, save
+from vpr_complement.techniques.precision import spread
+from vpr_complement.techniques.technique import unit
+from vpr_complement.techniques.vlad import vocabulary
+
+EXHAUSTIVE_ROWS = 256
+
+_WORDS, _SAMPLES_A_WORD, _ROUNDS = 2048, 12, 4
+_NEAREST_WORDS = 3
+_BOUNDED, _RESCORED = 128, 20
+_ANCHORS = 3
+
+
+class RegionIndex(Index):
+    """On a larger map, each place also has, for each word of a codebook, its best region.
+
+    Replacing a query's regions by their words then estimates every score in one product. For the
+    best of those, comparing each region with just its words' best regions gives a close bound.
+    """
+
+    def __init__(self, folder: Path, rows: int) -> None:
+        super().__init__(folder, rows)
+        self._words = None
+        if (folder / 'words.npy').exists():
+            self._words = load(folder / 'words.npy')
+            self._best, self._likeness = (
+                load(folder / f'{n}.npy', rows) for n in ('best', 'likeness')
+            )
+
+    @classmethod
+    def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
+        histograms = block[..., :-1]
+        if not exact:  # Their lengths are restored on reading, so each may fill the range.
+            peaks = np.maximum(histograms.max(axis=-1, keepdims=True), 1e-12)
+            histograms = np.rint(histograms / peaks * 255).astype('u1')
+        return {'descriptors': histograms}
+
+    @classmethod
+    def _summarise(cls, folder: Path, descriptors: np.ndarray) -> None:
+        if len(descriptors) <= EXHAUSTIVE_ROWS:
+            return
+        random, count = np.random.default_rng(0), _WORDS * _SAMPLES_A_WORD
+        sample = descriptors[tuple(random.integers(n, size=count) for n in descriptors.shape[:2])]
+        words = unit(vocabulary(_regions(sample), _WORDS, _ROUNDS))
+
+        def summarise(stored: np.ndarray) -> Block:
+            likeness = words @ _regions(stored).T
+            best = likeness.argmax(axis=1)
+            highest = np.rint(255 * likeness[np.arange(_WORDS), best])
+            return {'best': best.astype('<u2')[None], 'likeness': highest.astype('u1')[None]}
+
+        save(folder, len(descriptors), in_parallel(summarise, descriptors))
+        save(folder, _WORDS, [{'words': words}])
+
+    def _summary_bytes(self, rows: int) -> int:
+        each = 3 * rows + 4 * self.descriptors.shape[2]
+        return _WORDS * each if rows > EXHAUSTIVE_ROWS else 0
+
+    def _query(self, descriptor: np.ndarray) -> np.ndarray | None:
+        informative = descriptor[descriptor[:, -1] > 0, :-1]
+        return np.ascontiguousarray(informative) if informative.size else None
+
+    def _exactly(self, query: np.ndarray, which: Which) -> Similarities:
+        matches = ((_regions(place) @ query.T).max(axis=0) for place in self.descriptors[which])
+        scores = np.array([each.mean() for each in matches], np.float32)
+        return Similarities(scores, scores)
+
+    def _estimate(self, query: np.ndarray) -> tuple[Similarities, np.ndarray] | None:
+        if self._words is None:
+            return None
+        likeness, nearest = query @ self._words.T, []
+        for _ in range(_NEAREST_WORDS):
+            nearest.append(likeness.argmax(axis=1))
+            likeness[np.arange(len(query)), nearest[-1]] = -1
+        counts = np.bincount(nearest[0], minlength=len(self._words)).astype(np.float32)
+        scores = np.einsum('pw,w->p', self._likeness, counts / (255 * len(query)))
+        # Words match better than regions do, by much the same in every place.
+        anchors = np.array(spread(range(len(scores)), _ANCHORS))
+        scores += (self._exactly(query, anchors).raw - scores[anchors]).mean()
+
+        candidates, words, bounds = np.argsort(-scores)[:_BOUNDED], np.array(nearest), []
+        for place in candidates:
+            regions = _regions(self.descriptors[place]).take(self._best[place][words], axis=0)
+            bounds.append(np.einsum('wqd,qd->wq', regions, query).max(axis=0).sum())
+        return Similarities(scores, scores), candidates[np.argsort(bounds)[-_RESCORED:]]
+
+
+def _regions(stored: np.ndarray) -> np.ndarray:
+    return unit(stored.astype(np.float32))

@@ -1,0 +1,202 @@
+"""A new map from an old one and a newer recording. The old one is only read."""
+
+import bisect
+import hashlib
+import itertools
+import math
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import write_json
+from vpr_complement.core.parallel import Mapper, Progress
+from vpr_complement.core.places import MAX_PLACES
+from vpr_complement.core.settings import setting
+from vpr_complement.core.trajectory import Pose, Stamp
+from vpr_complement.maps.describing import Describer, describe_places, rows_in
+from vpr_complement.maps.index import Index
+from vpr_complement.maps.map import MANIFEST, VERSION, Map, reading
+from vpr_complement.maps.record import open_index, technique_folder
+from vpr_complement.maps.rows import Rows, save
+from vpr_complement.maps.survey import survey
+from vpr_complement.sources.source import Source
+
+_APPEARANCES = 3
+_HEADING = math.radians(30)
+_NEW = -1
+_SLACK = 2**16
+"""Bytes for the manifest and the arrays' headers."""
+
+
+@dataclass(frozen=True)
+class RenewalSettings:
+    """How a map takes in a recording."""
+
+    radius: float = setting(
+        -1.0, 'metres within which a frame shows a mapped place; by default two place spacings'
+    )
+    max_size: float = setting(
+        0.0, f'megabytes that the map may take; by default, {_APPEARANCES} appearances a place'
+    )
+
+
+def renew(
+    old: Map,
+    source: Source,
+    out: Path,
+    settings: RenewalSettings,
+    mapper: Mapper,
+    progress: Progress,
+) -> Map:
+    """Give each place its nearest frame as a further appearance, and map what lies off the map.
+
+    The new map appears only once it is whole.
+    """
+    radius = settings.radius if settings.radius >= 0 else old.places.default_radius
+    chosen = _assign(old, source, radius)
+    describer = Describer(old.path, old.records)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'.{out.name}.') as scratch:
+        root, pictures = Path(scratch) / 'map', Path(scratch) / 'pictures'
+        root.mkdir()
+        sizes: list[int] = []
+        with pictures.open('wb') as file:
+            found = survey(
+                source,
+                chosen,
+                keep=lambda jpeg: sizes.append(file.write(jpeg)),
+                progress=progress,
+                mapper=mapper,
+            )
+        owners = np.array([chosen[stamp] for stamp in found.places.rows['stamp'].tolist()], int)
+        if not len(owners):
+            raise VprError(f'{source.path} has no readable image along the map')
+        new = owners == _NEW
+        owners[new] = len(old.places) + np.arange(new.sum())
+        places = np.concatenate([old.places.rows, found.places.rows[new]])
+        if len(places) > MAX_PLACES:
+            raise VprError(f'a map holds at most {MAX_PLACES} places')
+        save(root, len(places), [{'places': places}])
+        _write_thumbnails(old, root, pictures, np.array(sizes), new)
+        with reading(old.path):
+            indexes = {
+                name: open_index(old.path, name, record, len(old.appearances))
+                for name, record in old.records.items()
+            }
+            _copy_techniques(old, root, indexes)
+        room = _room(root, indexes, len(places), settings.max_size)
+
+        rows = rows_in(Path(scratch), old.records, exact=old.manifest['exact'])
+        describe_places(found, describer, rows, mapper, progress)
+        kept = _keep(old.appearances, owners, indexes, rows, room)
+        for name, index in indexes.items():
+            index.write(technique_folder(root, name), rows[name], index, kept)
+        appearances = np.concatenate([old.appearances[kept], owners]).astype('<u4')
+        save(root, len(appearances), [{'appearances': appearances}])
+        lineage = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
+        identity = int.from_bytes(lineage.digest()[:4], 'big')
+        changes = {
+            'version': VERSION,
+            'map_id': identity,
+            'ancestors': [*old.ancestors, old.map_id],
+        }
+        write_json(root / MANIFEST, old.manifest | changes)
+        root.replace(out)
+    return Map(out)
+
+
+def _assign(old: Map, source: Source, radius: float) -> dict[Stamp, int]:
+    """Give the stamps of the frames to take, each with its place if the map has that."""
+    nearest: dict[int, tuple[float, Stamp]] = {}
+    unmapped: dict[Stamp, int] = {}
+    last: Pose | None = None
+    for frame in source.frames():
+        if (pose := source.truth.at(frame.stamp)) is None:
+            continue
+        if len(near := old.places.near(pose, radius, _HEADING)):
+            gaps = np.linalg.norm(old.places.positions[near] - pose[:3], axis=1)
+            place, candidate = int(near[gaps.argmin()]), (float(gaps.min()), frame.stamp)
+            nearest[place] = min(nearest.get(place, candidate), candidate)
+        elif old.sampling.takes(pose, last):
+            unmapped[frame.stamp], last = _NEW, pose
+    if not nearest:
+        raise VprError(
+            f'no frame of {source.path} has a pose within {radius:g} m and 30° of a place of '
+            f"{old.path}: give truth in the map's frame, or raise --radius"
+        )
+    return unmapped | {stamp: place for place, (_, stamp) in nearest.items()}
+
+
+def _write_thumbnails(
+    old: Map, root: Path, pictures: Path, sizes: np.ndarray, wanted: np.ndarray
+) -> None:
+    shutil.copyfile(old.path / 'thumbnails.bin', root / 'thumbnails.bin')
+    with pictures.open('rb') as every, (root / 'thumbnails.bin').open('ab') as file:
+        for size, is_wanted in zip(sizes, wanted, strict=True):
+            file.write(every.read(size) * bool(is_wanted))
+    earlier = np.load(old.path / 'thumbnail_offsets.npy', allow_pickle=False)
+    offsets = np.append(earlier, earlier[-1] + np.cumsum(sizes[wanted], dtype='<u8'))
+    save(root, len(offsets), [{'thumbnail_offsets': offsets}])
+
+
+def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
+    if (old.path / 'networks').exists():
+        shutil.copytree(old.path / 'networks', root / 'networks')
+    for name, index in indexes.items():
+        technique_folder(root, name).mkdir(parents=True)
+        fitted = (f'fitted_{key}' for key in old.records[name]['fitted'])
+        for array in ('probe', *fitted, *index.SHARED):
+            shutil.copyfile(
+                *(technique_folder(at, name) / f'{array}.npy' for at in (old.path, root))
+            )
+
+
+def _room(root: Path, indexes: dict[str, Index], places: int, megabytes: float) -> int:
+    """Count the appearances that fit beside what has been written."""
+    if not megabytes:
+        return _APPEARANCES * places
+    written = _SLACK + sum(file.stat().st_size for file in root.rglob('*') if file.is_file())
+
+    def size(rows: int) -> int:
+        return written + 4 * rows + sum(index.bytes_for(rows) for index in indexes.values())
+
+    if size(places) > megabytes * 1e6:
+        raise VprError(
+            f'one appearance of each place takes {math.ceil(size(places) / 1e5) / 10} MB, '
+            f'more than --max-size {megabytes:g}'
+        )
+    return bisect.bisect(range(2**31), megabytes * 1e6, key=size) - 1
+
+
+def _keep(
+    before: np.ndarray,
+    owners: np.ndarray,
+    indexes: dict[str, Index],
+    rows: dict[str, Rows],
+    room: int,
+) -> np.ndarray:
+    """Mark the old appearances that stay. Those most like their place's new one go first.
+
+    After them go the oldest of the other places. No place loses its last.
+    """
+    kept, excess = np.ones(len(before), bool), len(before) + len(owners) - room
+    if excess <= 0:
+        return kept
+    order = np.argsort(before, kind='stable')
+    starts, ends = (before[order].searchsorted(owners, side) for side in ('left', 'right'))
+    redundancy = np.zeros(len(before))
+    for name, index in indexes.items():
+        likeness = np.full(len(before), -np.inf)
+        descriptors = itertools.chain.from_iterable(rows[name].blocks())
+        for start, end, descriptor in zip(starts, ends, descriptors, strict=True):
+            if end > start and (found := index.compare(descriptor, order[start:end])):
+                likeness[order[start:end]] = found.centred
+        redundancy += np.unique(likeness, return_inverse=True)[1]  # Ranks, so that scales agree.
+    newest = order[np.flatnonzero(np.diff(before[order].astype(int), append=-1))]
+    redundancy[newest[~np.isin(before[newest], owners)]] = -1
+    kept[np.argsort(-redundancy, kind='stable')[:excess]] = False
+    return kept

@@ -1,0 +1,125 @@
+"""Unit vectors, compared by cosine."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numkong
+import numpy as np
+
+from vpr_complement.core.records import Similarities
+from vpr_complement.maps.index import Block, Index, Which, highest
+from vpr_complement.maps.rows import Rows, load, save, spans
+
+EXHAUSTIVE_BYTES = 96 << 20
+"""Descriptors of more than this are searched through their sketches."""
+
+_SKETCHES_BYTES = 32 << 20
+_LEAST_BITS, _MOST_BITS = 1024, 8192
+_RESCORED, _RESCORED_SHARE = 128, 1 / 1024
+
+
+class _Query(NamedTuple):
+    residual: np.ndarray
+    length: np.float32
+    along_mean: np.float32
+
+
+class VectorIndex(Index):
+    """What is stored is each vector less the map's mean.
+
+    That spends all 8 bits on what tells places apart, and one product then gives both the plain
+    cosine and the centred one. A sketch is the signs of a fixed random rotation of that, and the
+    share of signs that differ estimates the angle between two.
+    """
+
+    PER_ROW = ('descriptors', 'terms')
+    SHARED = ('mean',)
+
+    def __init__(self, folder: Path, rows: int) -> None:
+        super().__init__(folder, rows)
+        self._scales, self._lengths, self._along_mean = np.ascontiguousarray(self.arrays['terms'].T)
+        self._bits = 0
+        if (folder / 'sketches.npy').exists():
+            sketches = load(folder / 'sketches.npy', rows)
+            self._bits = 8 * sketches.shape[1]
+            self._sketches = numkong.hammings_pack(sketches, dtype='uint1')
+
+    @classmethod
+    def _fit(cls, rows: Rows) -> Block:
+        total = sum(block.sum(axis=0, dtype=np.float64) for block in rows.blocks())
+        return {'mean': np.asarray(total / len(rows), np.float32)}
+
+    @classmethod
+    def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
+        residuals = block - shared['mean']
+        codes, scales = (residuals, np.ones(len(block), np.float32)) if exact else _int8(residuals)
+        terms = scales, np.linalg.norm(residuals, axis=1), residuals @ shared['mean']
+        return {'descriptors': codes, 'terms': np.stack(terms, axis=1)}
+
+    @classmethod
+    def _summarise(cls, folder: Path, descriptors: np.ndarray) -> None:
+        if bits := _sketch_bits(*descriptors.shape):
+            blocks = ({'sketches': _sketch(descriptors[s], bits)} for s in spans(descriptors))
+            save(folder, len(descriptors), blocks)
+
+    def _summary_bytes(self, rows: int) -> int:
+        return rows * _sketch_bits(rows, self.descriptors.shape[1]) // 8
+
+    def _query(self, descriptor: np.ndarray) -> _Query | None:
+        if not descriptor.any():
+            return None
+        mean = self.shared['mean']
+        return _Query(descriptor - mean, np.linalg.norm(descriptor - mean), descriptor @ mean)
+
+    def _exactly(self, query: _Query, which: Which) -> Similarities:
+        codes = self.descriptors[which]
+        if codes.dtype == np.int8:
+            code, scale = _int8(query.residual[None])
+            products = np.asarray(numkong.cdist(code, codes, 'dot'), np.float32)[0]
+            products *= self._scales[which] * scale
+        else:
+            products = codes @ query.residual
+        lengths = np.maximum(self._lengths[which] * query.length, np.float32(1e-12))
+        return Similarities(
+            products + self._along_mean[which] + query.along_mean, products / lengths
+        )
+
+    def _estimate(self, query: _Query) -> tuple[Similarities, np.ndarray] | None:
+        if not self._bits:
+            return None
+        sketch = _sketch(query.residual[None], self._bits)
+        centred = np.asarray(numkong.hammings_packed(sketch, self._sketches))[0].astype(np.float32)
+        centred *= np.float32(math.pi / self._bits)
+        np.cos(centred, out=centred)
+        raw = centred * query.length
+        raw *= self._lengths
+        raw += self._along_mean
+        raw += query.along_mean
+        count = max(_RESCORED, int(_RESCORED_SHARE * len(raw)))
+        return Similarities(raw, centred), np.union1d(highest(raw, count), highest(centred, count))
+
+
+def _int8(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give codes, and the scale that turns each row of them back into its residual."""
+    scales = np.maximum(np.abs(residuals).max(axis=1), 1e-12) / 127
+    return np.rint(residuals / scales[:, None]).astype(np.int8), scales
+
+
+def _sketch_bits(rows: int, values: int) -> int:
+    bits = min(_MOST_BITS, max(_LEAST_BITS, 8 * _SKETCHES_BYTES // rows)) // 512 * 512
+    return bits if rows * values > EXHAUSTIVE_BYTES else 0
+
+
+@cache
+def _signs(count: int) -> np.ndarray:
+    """Draw with the generator whose numbers NumPy promises never to change."""
+    return np.random.RandomState(0).choice(np.array([-1, 1], np.float32), count)
+
+
+def _sketch(vectors: np.ndarray, bits: int) -> np.ndarray:
+    """Flip signs at random, and keep the signs of the lowest Fourier terms."""
+    length = 1 << max(vectors.shape[1] - 1, bits - 1).bit_length()
+    spectrum = np.fft.rfft(vectors * _signs(vectors.shape[1]), length)[:, : bits // 2]
+    return np.packbits(np.concatenate([spectrum.real, spectrum.imag], axis=1) > 0, axis=1)

@@ -1,0 +1,1 @@
+"""The networks in PyTorch. Only exporting and training import this."""

@@ -1,0 +1,1 @@
+"""Fine-tuning and whitening, from recordings with poses."""

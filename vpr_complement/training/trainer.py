@@ -1,0 +1,163 @@
+"""From recordings to a trained technique: fine-tune if it can be, and then whiten. It resumes."""
+
+import dataclasses
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import locked, read_json, write_json
+from vpr_complement.core.parallel import Progress, in_parallel, silently
+from vpr_complement.core.records import Frame
+from vpr_complement.core.settings import setting
+from vpr_complement.maps.describing import Describer, describe_places
+from vpr_complement.maps.fitting import Fitter
+from vpr_complement.maps.rows import Rows
+from vpr_complement.maps.sampling import Sampling
+from vpr_complement.maps.survey import Survey, survey
+from vpr_complement.maps.trained import write_trained
+from vpr_complement.sources.pixels import decode
+from vpr_complement.sources.source import Source
+from vpr_complement.techniques.export import module_of
+from vpr_complement.techniques.gem import Gem
+from vpr_complement.techniques.network import SIDE
+from vpr_complement.techniques.technique import CENTRE, WHITENING, Embedding, Technique
+from vpr_complement.techniques.view import View
+from vpr_complement.techniques.weights import InMemory, OnnxFile
+from vpr_complement.training.pairs import Pairs
+from vpr_complement.training.whitening import learn_whitening
+
+WORK = 'unfinished'
+_NAME = 'untrained'
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """How a technique is trained."""
+
+    radius: float = setting(
+        -1.0, 'metres within which two frames show one place; by default two place spacings'
+    )
+    epochs: int = setting(6, 'epochs of fine-tuning', 1, 10_000)
+    learning_rate: float = setting(3e-4, "Adam's peak rate", 1e-9, 1)
+    whitening_only: bool = setting(False, 'skip fine-tuning: quick, and for any global descriptor')
+
+
+def can_fine_tune(technique: Technique) -> bool:
+    """Say whether PyTorch modules give the technique's descriptor from end to end."""
+    fixed = type(technique).fit is Technique.fit
+    exported = any(isinstance(weights, OnnxFile) for weights in technique.sources())
+    return isinstance(technique, Embedding) and fixed and not exported
+
+
+class Trainer:
+    """Refuses what cannot be trained as soon as it is made, before anything is written."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        technique: Technique,
+        settings: TrainingSettings,
+        sampling: Sampling,
+        progress: Progress = silently,
+    ) -> None:
+        if technique.index == 'regions' or technique.trained_on:
+            raise VprError('only a global descriptor that is not trained already can be trained')
+        for source in sources:
+            source.require_truth()
+        self._technique, self._settings, self._progress = technique, settings, progress
+        self._surveys = [survey(source, sampling, progress=progress) for source in sources]
+        places = [each.places for each in self._surveys]
+        radius = settings.radius if settings.radius >= 0 else places[0].default_radius
+        self.pairs = Pairs(places, radius)
+        technique.check()
+
+    def train(self, out: Path, say: Callable[[str], None]) -> None:
+        """Write the technique, going on from what an interrupted training has left."""
+        technique, work = self._technique, out / WORK
+        plan = {
+            'recordings': [each.identity for each in self._surveys],
+            'technique': [technique.kind, *(w.origin for w in technique.sources())],
+            **dataclasses.asdict(self._settings),
+        }
+        with locked(out):
+            if (work / 'plan.json').exists() and read_json(work / 'plan.json') != plan:
+                raise VprError(
+                    f'{out} holds an unfinished training with other recordings or settings; '
+                    'repeat that command, or start again with --overwrite'
+                )
+            work.mkdir(exist_ok=True)
+            write_json(work / 'plan.json', plan)
+            recalls = {}
+            if can_fine_tune(technique) and not self._settings.whitening_only:
+                recalls['epochs'] = self._fine_tune(work, say)
+            write_trained(out, technique, plan | {'recall': recalls | self._whiten(work, say)})
+            shutil.rmtree(work)
+
+    def _fine_tune(self, work: Path, say: Callable[[str], None]) -> list[float]:
+        from torch import nn
+
+        from vpr_complement.training.finetune import FineTuner
+
+        technique, settings = self._technique, self._settings
+        image = decode(next(self._surveys[0].frames([0])).picture)
+        if isinstance(technique, Gem):  # Enlarging thumbnails further costs time and adds nothing.
+            sides = (min(SIDE, -(-length // 16) * 32) for length in image.shape[:2])
+            technique.height, technique.width = sides
+        shape = technique.prepare(View(image)).shape
+
+        def prepare(frame: Frame) -> dict[str, np.ndarray]:
+            return {_NAME: technique.prepare(View(decode(frame.picture)))}
+
+        module = nn.Sequential(*map(module_of, technique.networks))
+        tuner = FineTuner(module, self.pairs, self._gather(work / 'inputs', prepare, shape[1:]))
+        say(f'Fine-tuning on {len(self.pairs.training)} pairs: {tuner.device}, {tuner.precision}')
+        recalls = []
+        for epoch, recall in tuner.train(
+            settings.epochs, settings.learning_rate, work / 'checkpoint.pt', self._progress
+        ):
+            recalls.append(recall)
+            say(f'Epoch {epoch}: validation Recall@1 {recall:.3f}')
+        weights = InMemory(module, f'{", ".join(technique.weights())}, fine-tuned')
+        technique.networks = [
+            dataclasses.replace(
+                technique.networks[0], name='tuned', weights=weights, builder='', input_shape=shape
+            )
+        ]
+        return recalls
+
+    def _whiten(self, work: Path, say: Callable[[str], None]) -> dict[str, Any]:
+        technique = self._technique
+        record = Fitter(work, self._surveys[0], exact=False).fit(_NAME, technique)
+        descriptors_of = self._gather(
+            work / record['fingerprint'][:16], Describer(work, {_NAME: record}), record['shape']
+        )
+        plain = self.pairs.recall(descriptors_of(self.pairs.validation))
+        centre, matrix, whitened = learn_whitening(self.pairs, descriptors_of)
+        technique.fitted |= {CENTRE: centre, WHITENING: matrix}
+        say(f'Whitening: validation Recall@1 from {plain:.3f} to {whitened:.3f}')
+        return {'before_whitening': plain, 'whitened': whitened}
+
+    def _gather(
+        self, folder: Path, work: Callable[[Frame], dict[str, np.ndarray]], shape: Sequence[int]
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Put something of every frame on disk, and give a way to read it by frame number."""
+
+        def written(number: int, each: Survey) -> np.ndarray:
+            rows = Rows(folder / str(number), shape, exact=False)
+            describe_places(each, work, {_NAME: rows}, in_parallel, self._progress)
+            return rows.mapped()
+
+        parts = [written(*each) for each in enumerate(self._surveys)]
+        starts = np.cumsum([0, *map(len, parts)])
+
+        def read(frames: np.ndarray) -> np.ndarray:
+            owners = starts.searchsorted(frames, 'right') - 1
+            rows = [parts[n][frame - starts[n]] for n, frame in zip(owners, frames, strict=True)]
+            return np.array(rows, np.float32)
+
+        return read
