@@ -3,7 +3,7 @@ import heapq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vpr_complement.core.gate import SELECTOR, Gate
+from vpr_complement.core.gate import SELECTOR, Census, Gate
 from vpr_complement.core.joiner import Joiner
 from vpr_complement.core.records import Selection, Ticket
 
@@ -103,3 +103,48 @@ def test_a_repeated_stamp_is_dropped_and_counted():
     gate.offer(1, None)
     assert gate.release(1.0) is None
     assert _pass(gate, 2, 2.0, 'a').dropped == 1
+
+
+@given(st.lists(st.integers(0, 50), min_size=6, max_size=6, unique=True), st.data())
+def test_frames_are_whole_whichever_way_their_stamps_jump(stamps, data):
+    joiner, answered, released = Joiner(), dict.fromkeys('ab', 0), []
+    for stamp in stamps:
+        joiner.open(Ticket(stamp, BOTH), 0)
+    for sender in data.draw(st.permutations('ab' * 6)):
+        joiner.add(stamps[answered[sender]], sender, None, 0)
+        answered[sender] += 1
+        while joined := joiner.pop(0):
+            released.append((joined.ticket.stamp, set(joined.items)))
+    assert released == [(stamp, BOTH) for stamp in stamps]
+
+
+def test_a_late_answer_to_the_end_of_a_lap_does_not_cut_the_next_lap_short():
+    joiner = Joiner(deadline=1.0)
+    joiner.open(Ticket(90, frozenset('a')), 0.0)
+    assert joiner.pop(1.0).items == {}
+    joiner.open(Ticket(1, frozenset('a')), 1.0)
+    joiner.add(90, 'a', 'late', 1.1)
+    assert joiner.pop(1.1) is None
+
+
+def test_an_early_answer_is_not_lost_with_a_straggler_of_the_same_stamp():
+    joiner = Joiner(deadline=1.0)
+    joiner.add(5, 'a', 'stale', 0.0)
+    joiner.add(5, 'a', 'fresh', 30.0)
+    joiner.open(Ticket(5, frozenset('a')), 30.1)
+    assert joiner.pop(30.1).items == {'a': 'fresh'}
+
+
+@given(st.lists(st.sampled_from(['frame', 'repeat', 'answer', 'lose', 'restart'])))
+def test_every_frame_is_counted_though_tickets_are_lost_and_the_evaluator_restarts(events):
+    gate, census, counted, sent, stamp = Gate(''), Census(0), 0, 0, 0
+    for event in [*events, 'frame', 'answer']:
+        if event in ('frame', 'repeat'):
+            stamp, sent = stamp + (event == 'frame'), sent + 1
+            gate.offer(stamp, None)
+        elif event == 'restart':
+            census = Census(counted)
+        elif released := gate.release(0):
+            gate.answered(released[0].stamp, SELECTOR, 0)
+            counted += 0 if event == 'lose' else 1 + census.settle(released[0]).dropped
+    assert counted == sent

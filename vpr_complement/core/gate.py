@@ -1,5 +1,6 @@
 """Choosing the frames that every awake technique answers."""
 
+import dataclasses
 import math
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -63,13 +64,25 @@ class Gate(Generic[Payload]):
         (stamp, payload), self._held = self._held, None
         asleep = self.selection.asleep
         expected = frozenset(self.alive - asleep - {SELECTOR})
-        ticket = Ticket(
-            stamp, expected, asleep, self.selection.summoned, self.dropped - self._reported
-        )
-        self._reported = self.dropped
+        dropped, self._reported = self.dropped - self._reported, self.dropped
         self.passed += 1
+        ticket = Ticket(stamp, expected, asleep, self.selection.summoned, dropped, self.received)
         self._joiner.open(ticket, now, self.alive & {SELECTOR})
         self._released[stamp] = now
         if len(self._released) > _REMEMBERED:
             self._released.popitem(last=False)
         return ticket, payload
+
+
+class Census:
+    """Counts as dropped the frames whose tickets were missed, as they are during a restart."""
+
+    def __init__(self, counted: int) -> None:
+        """Start from the frames that a run has counted already, scored or dropped."""
+        self._number = counted
+
+    def settle(self, ticket: Ticket) -> Ticket:
+        """Give the next ticket that is scored, with every frame since the last as dropped."""
+        between, self._number = ticket.number - self._number - 1, ticket.number
+        # A restarted gate numbers from 1 again.
+        return dataclasses.replace(ticket, dropped=max(between, ticket.dropped))

@@ -1,7 +1,7 @@
 """Gathering what several senders say of one frame, without hanging on a silent one."""
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -11,7 +11,7 @@ from vpr_complement.core.trajectory import Stamp
 
 Item = TypeVar('Item')
 
-_MAX_EARLY = 256
+_REMEMBERED = 256
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Joiner(Generic[Item]):
         self.deadline = deadline
         self._open: OrderedDict[Stamp, Joined[Item]] = OrderedDict()
         self._early: OrderedDict[Stamp, Joined[Item]] = OrderedDict()
+        self._closed: deque[Stamp] = deque(maxlen=_REMEMBERED)
 
     def __len__(self) -> int:
         return len(self._open)
@@ -47,27 +48,32 @@ class Joiner(Generic[Item]):
         """Start waiting for a ticket's senders, and for these others."""
         if ticket.stamp in self._open:
             return
-        early = self._early.pop(ticket.stamp, None)
-        # An old item with this stamp is a straggler from the last lap of a looping bag.
-        items = early.items if early and now - early.since <= self.deadline else {}
+        items = self._take_early(ticket.stamp, now).items
         waiting = {*ticket.expected, *also} - set(items)
         self._open[ticket.stamp] = Joined(ticket, now, items, waiting)
 
     def add(self, stamp: Stamp, sender: str, item: Item, now: float) -> None:
         """Take an item. A sender's first for a frame stands."""
-        joined = self._open.get(stamp) or self._early.setdefault(stamp, Joined(Ticket(stamp), now))
-        joined.items.setdefault(sender, item)
-        if len(self._early) > _MAX_EARLY:
-            self._early.popitem(last=False)
-        for other in self._open.values():
-            if other.ticket.stamp <= stamp:
-                other.waiting.discard(sender)
+        if stamp in self._open:
+            self._open[stamp].items.setdefault(sender, item)
+            # By the order of the tickets, since stamps go back when a bag loops.
+            stamps = list(self._open)
+            passed = stamps[: stamps.index(stamp) + 1]
+        else:
+            self._early[stamp] = self._take_early(stamp, now)
+            self._early[stamp].items.setdefault(sender, item)
+            if len(self._early) > _REMEMBERED:
+                self._early.popitem(last=False)
+            passed = [] if stamp in self._closed else [each for each in self._open if each < stamp]
+        for each in passed:
+            self._open[each].waiting.discard(sender)
 
     def pop(self, now: float) -> Joined[Item] | None:
         """Give the oldest frame if it is whole or overdue."""
         oldest = next(iter(self._open.values()), None)
         if oldest is None or (oldest.waiting and now - oldest.since < self.deadline):
             return None
+        self._closed.append(oldest.ticket.stamp)
         return self._open.pop(oldest.ticket.stamp)
 
     def drain(self) -> list[Joined[Item]]:
@@ -75,3 +81,8 @@ class Joiner(Generic[Item]):
         frames = list(self._open.values())
         self._open.clear()
         return frames
+
+    def _take_early(self, stamp: Stamp, now: float) -> Joined[Item]:
+        early = self._early.pop(stamp, None)
+        # An old item with this stamp is a straggler from the last lap of a looping bag.
+        return early if early and now - early.since <= self.deadline else Joined(Ticket(stamp), now)

@@ -13,6 +13,9 @@ Stamp = int
 SECOND = 1_000_000_000
 MAX_GAP = 1.0
 """Seconds. A pose is not interpolated between samples that lie further apart."""
+_KEPT_SECONDS = 120
+_LAP_END_SECONDS = 10
+"""So much of the lap before is kept, for the frames that were still being answered."""
 
 Angle = TypeVar('Angle', float, np.ndarray)
 
@@ -100,3 +103,39 @@ class Trajectory:
         share = (stamp - start) / (end - start)
         x, y, z = (p + share * (q - p) for p, q in zip(a[:3], b[:3], strict=True))
         return Pose(x, y, z, wrap(a.yaw + share * wrap(b.yaw - a.yaw)))
+
+
+class Laps:
+    """The recent part of a trajectory that arrives live, and whose stamps may start over."""
+
+    def __init__(self, max_gap: float = MAX_GAP) -> None:
+        self.latest: Stamp | None = None
+        """The stamp of the sample that came last."""
+        self._current, self._previous = Trajectory(max_gap=max_gap), Trajectory()
+
+    def add(self, stamp: Stamp, pose: Pose | None) -> None:
+        """Take a sample. One from well before the last begins a lap, whose poses are its own."""
+        if self.latest is not None and starts_over(self.latest, stamp):
+            self._previous, self._current = self._current, Trajectory((), self._current.max_gap)
+            self._previous.keep_near(self.latest, _LAP_END_SECONDS)
+        self.latest = stamp
+        self._current.add(stamp, pose)
+        self._current.keep_near(stamp, _KEPT_SECONDS)
+
+    def reaches(self, stamp: Stamp) -> bool:
+        """Say whether waiting adds nothing. A stamp from long ago is of a lap that is to come."""
+        recent = self.latest is not None and self.latest - stamp <= _KEPT_SECONDS * SECOND
+        return recent and self._lap(stamp).reaches(stamp)
+
+    def at(self, stamp: Stamp) -> Pose | None:
+        """Interpolate within one lap."""
+        return self._lap(stamp).at(stamp)
+
+    def _lap(self, stamp: Stamp) -> Trajectory:
+        ahead = stamp - (self.latest or 0) > _LAP_END_SECONDS * SECOND
+        return self._previous if ahead and self._previous.at(stamp) else self._current
+
+
+def starts_over(before: Stamp, after: Stamp) -> bool:
+    """Say whether a clock has gone back, further than messages overtake one another."""
+    return after < before - SECOND
