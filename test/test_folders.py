@@ -1,8 +1,12 @@
+import csv
+import io
 import math
 
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.trajectory import SECOND, Pose
@@ -107,3 +111,40 @@ def test_a_trajectory_file_replaces_the_folders_truth(folder, text):
     (folder / 'truth.txt').write_text(text)
     source = open_source(folder, SourceOptions(truth=str(folder / 'truth.txt')))
     assert source.truth.at(next(source.frames()).stamp) == pytest.approx((2, 0, 0, math.pi / 2))
+
+
+@given(
+    st.lists(st.tuples(*[st.floats(-1e7, 1e7)] * 2), min_size=1, max_size=5),
+    st.permutations(['image', 'stamp', 'x', 'y']),
+    st.sampled_from(',;\t'),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([10**9, 10**6, 10**3, 1]),
+)
+def test_whatever_the_csv_module_writes_is_read_back(
+    tmp_path_factory, points, columns, separator, quoting, unit
+):
+    folder = tmp_path_factory.mktemp('table')
+    (folder / 'a, b.png').touch()
+    text = io.StringIO()
+    table = csv.DictWriter(text, columns, delimiter=separator, quoting=quoting)
+    table.writeheader()
+    for n, (x, y) in enumerate(points):
+        table.writerow({'image': 'a, b.png', 'stamp': (START + n * SECOND) // unit, 'x': x, 'y': y})
+    read = [(stamp, pose[:2]) for stamp, pose in truth_of(folder, text.getvalue())]
+    assert read == [(START + n * SECOND, point) for n, point in enumerate(points)]
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 5), st.text(',;"\n\r\0 .-e9#', max_size=4))
+@settings(max_examples=300)
+def test_a_mangled_table_gives_finite_poses_or_an_error_that_names_it(
+    tmp_path_factory, at, cut, junk
+):
+    folder = tmp_path_factory.mktemp('table')
+    for name in ('1.png', '2.png'):
+        (folder / name).touch()
+    try:
+        samples = truth_of(folder, CLEAN[:at] + junk + CLEAN[at + cut :])
+    except VprError as error:
+        assert 'poses.csv' in str(error)
+    else:
+        assert np.isfinite([pose[:3] for _, pose in samples if pose]).all()

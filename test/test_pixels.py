@@ -1,8 +1,11 @@
+import io
+
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.sources.pixels import Compressed, Raw, decode
@@ -91,3 +94,33 @@ def test_a_compressed_mosaic_is_demosaiced():
 def test_a_corrupt_picture_is_unreadable(picture):
     with pytest.raises(UnreadableImageError):
         decode(picture)
+
+
+@pytest.mark.parametrize('suffix', ['jpeg', 'png'])
+def test_a_compressed_image_gives_its_colour_and_half_of_one_is_unreadable(suffix):
+    noisy = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    noisy[:32] = BGR[::-1]
+    file = io.BytesIO()
+    Image.fromarray(noisy).save(file, suffix)
+    image = decode(Compressed(file.getvalue(), f'rgb8; {suffix} compressed bgr8'))
+    assert np.abs(image[:16].astype(int) - BGR).max() <= 2
+    with pytest.raises(UnreadableImageError):
+        decode(Compressed(file.getvalue()[: file.tell() // 2], suffix))
+
+
+@given(
+    st.sampled_from([*ENCODED, 'mono8', 'mono16', '16UC1', '8UC2', 'nv12', 'nv24', '']),
+    st.integers(0, 5),
+    st.integers(0, 5),
+    st.integers(0, 40),
+    st.integers(0, 200),
+)
+@settings(max_examples=500)
+def test_any_layout_is_decoded_to_its_size_or_is_unreadable(encoding, height, width, step, size):
+    try:
+        image = decode(Raw(height, width, encoding, step, bytes(range(size))))
+    except UnreadableImageError:
+        return
+    assert (image.dtype, image.shape) in [
+        (np.uint8, (height, width, *channels)) for channels in ((), (3,))
+    ]

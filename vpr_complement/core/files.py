@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +12,21 @@ from typing import Any
 
 from vpr_complement.core.errors import VprError
 
+MAX_BYTES = 2**30
+SCRATCH = '.partial.'
+"""Starts the name of a file that is still being written, or whose writer was killed."""
+
+
+def natural_order(path: Path) -> tuple[list[str | int], str]:
+    """Give a key that sorts names as a person would: 2.jpg before 10.jpg."""
+    parts = re.split(r'([0-9]+)', path.name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the real one's place only if the block succeeds."""
-    scratch = path.with_name(f'.{os.getpid()}.{path.name}')
+    scratch = path.with_name(f'{SCRATCH}{os.getpid()}.{path.name}')
     try:
         yield scratch
         with scratch.open('rb') as file:
@@ -41,6 +52,8 @@ def read_json(path: Path) -> Any:
 
 def read_text(path: Path) -> str:
     """Read a user's text file."""
+    if path.stat().st_size > MAX_BYTES:
+        raise VprError(f'{path} is larger than the limit of {MAX_BYTES >> 20} MiB')
     try:
         return path.read_text(encoding='utf-8-sig')
     except UnicodeDecodeError as error:
@@ -57,14 +70,23 @@ def locked(directory: Path) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise VprError(f'{directory} is being written by another process') from None
+        for leftover in list(directory.rglob(f'{SCRATCH}*')):
+            _remove(leftover)
         yield
+    except OSError as error:
+        if error.filename:
+            raise
+        # A write that fails, as on a full disk, does not say to which file.
+        raise VprError(f'cannot finish writing {directory}: {error}') from error
     finally:
         os.close(handle)
 
 
 def is_vacant(path: Path) -> bool:
     """Say whether writing a directory here would destroy nothing."""
-    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+    if not path.is_dir():
+        return not path.exists()
+    return all(entry.name.startswith(SCRATCH) for entry in path.iterdir())
 
 
 def vacate(path: Path, *markers: str, overwrite: bool) -> None:
@@ -80,7 +102,11 @@ def vacate(path: Path, *markers: str, overwrite: bool) -> None:
         raise VprError(f'{path} exists; choose another --out, or replace it with --overwrite')
     with locked(path):
         for entry in path.iterdir():
-            if entry.is_dir() and not entry.is_symlink():
-                shutil.rmtree(entry)
-            else:
-                entry.unlink()
+            _remove(entry)
+
+
+def _remove(entry: Path) -> None:
+    if entry.is_dir() and not entry.is_symlink():
+        shutil.rmtree(entry)
+    else:
+        entry.unlink(missing_ok=True)

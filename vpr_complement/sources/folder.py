@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import natural_order
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import SECOND, Pose, Stamp, Trajectory
@@ -21,14 +22,9 @@ _EAST_NORTH = re.compile(r'@(-?\d+(?:\.\d+)?)@(-?\d+(?:\.\d+)?)@')
 
 
 def list_images(folder: Path) -> list[Path]:
-    """List a folder's images as a person would order them: 2.jpg before 10.jpg."""
-
-    def natural(path: Path) -> tuple[list[str | int], str]:
-        parts = re.split(r'([0-9]+)', path.name.lower())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
-
+    """List a folder's images as a person would order them."""
     images = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted((path for path in images if not path.name.startswith('.')), key=natural)
+    return sorted((path for path in images if not path.name.startswith('.')), key=natural_order)
 
 
 def find_pose_file(folder: Path) -> Path | None:

@@ -47,6 +47,8 @@ def decode(picture: Any) -> np.ndarray:
     try:
         return _decompress(picture) if hasattr(picture, 'format') else _unpack(picture)
     except (cv2.error, ImageError) as error:
+        if 'CV_IO_MAX_IMAGE_PIXELS' in str(error):
+            raise UnreadableImageError(f'the image has more than {MAX_PIXELS} pixels') from error
         raise UnreadableImageError(f'cannot decode the image: {error}') from error
 
 

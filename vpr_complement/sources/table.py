@@ -14,7 +14,6 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_text
 from vpr_complement.core.trajectory import SECOND, Stamp
 
-MAX_BYTES = 2**30
 _HEADER_WITHIN = 50
 _BLANKS = {'', 'nan', 'na', 'n/a', '#n/a', 'null', 'none', '-'}
 _NUMBER = re.compile(r'[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?')
@@ -80,8 +79,6 @@ def read_table(
     path: Path, is_header: Callable[[set[str]], bool], aliases: dict[str, str], expected: str
 ) -> list[Row]:
     """Read the rows under the first line that `is_header` accepts, skipping empty ones."""
-    if path.stat().st_size > MAX_BYTES:
-        raise VprError(f'{path} is larger than the limit of {MAX_BYTES >> 20} MiB')
     text = read_text(path)
     for number, line in enumerate(text.split('\n', _HEADER_WITHIN)[:_HEADER_WITHIN], 1):
         for separator in ',;\t| ':
