@@ -1,8 +1,10 @@
 import math
 import shutil
 
+import cv2
 import numpy as np
 import pytest
+from recordings import START, TICK, image, pose, record
 from rosbags.convert import convert
 from rosbags.highlevel import AnyReader
 from support import figures, refusal, vpr
@@ -105,3 +107,15 @@ def test_tf_gives_the_pose_that_amcl_reports(data):
         pose, at = poses[np.abs(stamps - stamp_of(message)).argmin()][1], message.pose.pose.position
         gaps.append(math.dist(pose[:2], (at.x, at.y)))
     assert np.median(gaps) < 0.1
+
+
+def test_a_camera_may_change_its_resolution_and_encoding_midway(street, tmp_path):
+    messages = []
+    for x, frame in enumerate(open_source(street / 'ref').frames()):
+        stamp, pixels = START + x * TICK, decode(frame.picture)
+        changed = cv2.resize(pixels, (400, 300))[..., ::-1].copy()
+        picture = image(stamp, pixels, 'bgr8') if x < 20 else image(stamp, changed, 'rgb8')
+        messages += [('/image', stamp, picture), ('/pose', stamp, pose(stamp, x))]
+    bag = record(tmp_path / 'bag', messages)
+    vpr('evaluate', street / 'map', bag, '--out', tmp_path / 'run', '--radius', 0)
+    assert figures(tmp_path / 'run')['techniques']['hog']['recall_at_1'] == 1

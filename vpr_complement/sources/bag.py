@@ -1,23 +1,26 @@
-"""A ROS 1 or ROS 2 bag, read without ROS."""
+"""A bag as a recording: one of its cameras, and its truth."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.typesys import Stores, get_typestore
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import Trajectory
+from vpr_complement.sources.bag_reader import BagReader
 from vpr_complement.sources.pixels import Raw
 from vpr_complement.sources.pose_file import read_pose_file
-from vpr_complement.sources.pose_messages import TRUTH_TYPES, frame_of, position_of, stamp_of
+from vpr_complement.sources.pose_messages import (
+    TRUTH_TYPES,
+    frame_of,
+    odometry_in,
+    position_of,
+    stamp_of,
+)
 from vpr_complement.sources.source import Source, SourceOptions
-from vpr_complement.sources.tf import TransformTree
+from vpr_complement.sources.tf import TransformTree, base_of
 
 IMAGE_TYPES = ('sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage')
 _TF_TYPES = ('tf2_msgs/msg/TFMessage', 'tf/msg/tfMessage')
@@ -35,64 +38,55 @@ class Bag(Source):
         self, path: Path, files: Sequence[Path], options: SourceOptions, origin: Geodetic | None
     ) -> None:
         super().__init__(path, options, origin)
-        self._files = files
-        with self._open() as reader:
-            self.topics = {
-                name: (info.msgtype or '', info.msgcount) for name, info in reader.topics.items()
-            }
-        camera = self._choose(options.image_topic, IMAGE_TYPES, 'image', '--image-topic')
-        if camera is None:
-            raise VprError(f'{path} has no image topic; its topics: {choices(self.topics)}')
-        self.camera = camera
+        self.reader = BagReader(path, files)
+        self.topics, self.faults = self.reader.topics, self.reader.faults
+        self.truth_name = options.truth
+        """The file or topic that the truth comes from."""
+        self.camera = self._camera(options.image_topic)
         if options.truth_file:
             self._read_file(options.truth_file)
         elif options.truth_topic or not self._read_tf(options):
             self._read_topic(options)
+        self._announce()
 
     def __len__(self) -> int:
-        return self.topics[self.camera][1]
+        return self.topics[self.camera][1] if self.camera else 0
 
     def frames(self) -> Iterator[Frame]:
         """Read the camera in the order of recording. Of frames with one stamp, the first stands."""
         recent: deque[int] = deque(maxlen=64)
-        for _, time, message in self._messages([self.camera]):
+        for _, time, message in self.reader.messages([self.camera]):
             # A driver that leaves the stamp 0 still has the time of recording.
             stamp = (message and stamp_of(message)) or time
             if stamp not in recent:
                 recent.append(stamp)
                 yield Frame(stamp, message or Raw())
 
-    @contextmanager
-    def _open(self) -> Iterator[AnyReader]:
-        try:
-            with AnyReader(self._files, default_typestore=get_typestore(Stores.LATEST)) as reader:
-                yield reader
-        except Exception as error:  # Each storage format fails in its own library's way.
-            raise VprError(f'{self.path} is not a readable bag: {error}') from error
+    def _announce(self) -> None:
+        for fault in self.faults:
+            logging.getLogger(__name__).warning('vpr: %s', fault)
 
-    def _messages(self, topics: list[str]) -> Iterator[tuple[str, int, Any]]:
-        """Yield topic, time of recording and message; None for a message that is corrupt."""
-        with self._open() as reader:
-            wanted = [link for link in reader.connections if link.topic in topics]
-            for link, time, data in reader.messages(wanted):
-                try:
-                    yield link.topic, time, reader.deserialize(data, link.msgtype)
-                except AnyReaderError:
-                    yield link.topic, time, None
+    def _camera(self, asked: str) -> str:
+        if camera := self._choose(asked, IMAGE_TYPES, 'image'):
+            return camera
+        raise VprError(f'{self.path} has no image topic; its topics: {choices(self.topics)}')
 
     def _of_types(self, types: Sequence[str]) -> list[str]:
         return [name for name, (kind, count) in self.topics.items() if kind in types and count]
 
-    def _choose(self, asked: str, types: Sequence[str], role: str, flag: str) -> str | None:
+    def _choose(self, asked: str, types: Sequence[str], role: str) -> str:
         found = self._of_types(types)
         if asked:
             for name in found:
                 if name.lstrip('/') == asked.lstrip('/'):
                     return name
             raise VprError(f'{self.path} has no {role} topic {asked}; choices: {choices(found)}')
-        if len(found) > 1:
-            raise VprError(f'{self.path} has several {role} topics; give {flag}: {choices(found)}')
-        return found[0] if found else None
+        return self._one_of(found, role) if len(found) > 1 else ''.join(found)
+
+    def _one_of(self, found: list[str], role: str) -> str:
+        raise VprError(
+            f'{self.path} has several {role} topics; give --{role}-topic: {choices(found)}'
+        )
 
     def _read_file(self, path: Path) -> None:
         for row in read_pose_file(path):
@@ -101,22 +95,37 @@ class Bag(Source):
             self.truth.add(row.stamp, self.local.pose(row.position))
 
     def _read_tf(self, options: SourceOptions) -> bool:
-        topics, tree = self._of_types(_TF_TYPES), TransformTree()
-        for topic, _, message in self._messages(topics) if topics else ():
+        tree, base = TransformTree(), base_of(options.base_frame)
+        for topic, _, message in self.reader.messages(self._of_types(_TF_TYPES)):
             if message:
                 tree.add(message.transforms, static=topic.endswith('_static'))
-        base = (options.base_frame or 'base_link').lstrip('/')
         samples = tree.poses('map', base, options.max_gap)
         if options.base_frame and not samples:
             under = [frame for frame in tree.frames if tree.chain('map', frame)]
             raise VprError(f'{self.path} has no TF from map to {base}; choices: {choices(under)}')
         if samples:
-            self.truth, self.frame_id = Trajectory(samples, options.max_gap), 'map'
+            self.truth = Trajectory(samples, options.max_gap)
+            self.truth_name = f'TF from map to {base}'
+            self._name_frame('map', tree.odometry('map', base))
         return bool(samples)
 
     def _read_topic(self, options: SourceOptions) -> None:
-        topic = self._choose(options.truth_topic, TRUTH_TYPES, 'truth', '--truth-topic')
-        for _, time, message in self._messages([topic]) if topic else ():
+        self.truth_name = self._choose(options.truth_topic, TRUTH_TYPES, 'truth')
+        frames = set()
+        for _, time, message in self.reader.messages([self.truth_name]):
             if message:
                 self.truth.add(stamp_of(message) or time, self.local.pose(position_of(message)))
-                self.frame_id = frame_of(message)
+                frames.add(frame_of(message))
+        frames.discard(None)
+        if len(frames) > 1 and not options.truth_frame:
+            raise VprError(
+                f'{self.truth_name} in {self.path} mixes the frames {choices(frames)}; '
+                'if they are one, name it with --truth-frame'
+            )
+        frame_id = next(iter(frames), None)
+        self._name_frame(frame_id, odometry_in(frame_id))
+
+    def _name_frame(self, frame_id: str | None, odometry: str) -> None:
+        """Take the bag's word for the truth's frame, unless the user has given theirs."""
+        if self.frame_id is None:
+            self.frame_id, self.odometry = frame_id, odometry

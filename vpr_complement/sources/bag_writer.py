@@ -10,10 +10,11 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
+from vpr_complement.core.files import SCRATCH, locked
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import NOWHERE, SECOND, Stamp, quaternion_of
 from vpr_complement.sources.pixels import uncompressed
-from vpr_complement.sources.pose_messages import covariance_of
+from vpr_complement.sources.pose_messages import covariance_of, geodetic_frame
 from vpr_complement.sources.source import Source
 
 IMAGE_TOPIC = '/camera/image_raw'
@@ -25,8 +26,7 @@ _STORE = get_typestore(Stores.ROS2_HUMBLE)
 def write_bag(source: Source, frames: Iterable[Frame], out: Path) -> None:
     """Stream frames and their source's truth to an MCAP bag, which appears only once whole."""
     out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'.{out.name}.') as scratch:
+    with locked(out), tempfile.TemporaryDirectory(dir=out, prefix=SCRATCH) as scratch:
         bag = Path(scratch) / out.name
         with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
             links = {}
@@ -36,7 +36,8 @@ def write_bag(source: Source, frames: Iterable[Frame], out: Path) -> None:
                 if topic not in links:
                     links[topic] = writer.add_connection(topic, kind, typestore=_STORE)
                 writer.write(links[topic], stamp, _STORE.serialize_cdr(message, kind))
-        bag.replace(out)
+        for name in (f'{out.name}.mcap', 'metadata.yaml'):
+            (bag / name).replace(out / name)
 
 
 def _make(kind: str, *fields: Any) -> Any:
@@ -56,6 +57,11 @@ def _image(frame: Frame) -> Any:
 
 
 def _truth(source: Source) -> Iterator[tuple[Stamp, str, Any]]:
+    frame_id = source.frame_id or 'map'
+    if source.odometry:
+        frame_id = source.odometry
+    elif source.local.origin and not source.frame_id:
+        frame_id = geodetic_frame(source.local.origin)
     still = _make('geometry_msgs/Vector3', 0.0, 0.0, 0.0)
     twist = _make('geometry_msgs/Twist', still, still)
     twist = _make('geometry_msgs/TwistWithCovariance', twist, np.zeros(36))
@@ -66,5 +72,5 @@ def _truth(source: Source) -> Iterator[tuple[Stamp, str, Any]]:
         covariance = np.array(covariance_of(0.0, pose.yaw, 0.0))
         placed = _make('geometry_msgs/Pose', point, turn)
         placed = _make('geometry_msgs/PoseWithCovariance', placed, covariance)
-        header = _header(stamp, source.frame_id or 'map')
+        header = _header(stamp, frame_id)
         yield stamp, TRUTH_TOPIC, _make('nav_msgs/Odometry', header, 'base_link', placed, twist)

@@ -12,6 +12,9 @@ from vpr_complement.core.settings import setting
 from vpr_complement.core.trajectory import MAX_GAP, Trajectory
 from vpr_complement.sources.pose_messages import LocalFrame
 
+BASE_FRAME = "the robot's frame in TF; by default base_link"
+TRUTH_FRAME = 'the frame that the truth is really in, whatever it says itself'
+
 
 @dataclass(frozen=True)
 class SourceOptions:
@@ -19,9 +22,10 @@ class SourceOptions:
 
     image_topic: str = setting('', "the bag's camera, if it has several")
     truth_topic: str = setting('', "the bag's truth, if it has several or TF should not be used")
-    base_frame: str = setting('', "the robot's frame in the bag's TF; by default base_link")
+    base_frame: str = setting('', BASE_FRAME)
     truth: str = setting('', "file of truth to use in place of the source's own")
     max_gap: float = setting(MAX_GAP, 'longest gap in seconds over which truth is interpolated')
+    truth_frame: str = setting('', TRUTH_FRAME)
 
     @property
     def truth_file(self) -> Path | None:
@@ -40,7 +44,11 @@ class Source(ABC):
         self.path = path
         self.truth = Trajectory(max_gap=options.max_gap)
         self.local = LocalFrame(origin)
-        self.frame_id: str | None = None
+        self.frame_id: str | None = options.truth_frame.lstrip('/') or None
+        self.odometry = ''
+        """The frame of the odometry that the truth comes from, if it is no more than that."""
+        self.faults: list[str] = []
+        """What is wrong with the recording, but does not stop it from being read."""
         self.camera = ''
         self.is_route = True
         """Whether consecutive frames were taken one after another by a moving camera."""
