@@ -10,7 +10,7 @@
   <maintainer email="maintainers@example.org">The vpr_complement maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- rosdep cannot install ONNX Runtime, rosbags or NumKong; docs/install.md has the pip step. -->
+  <!-- rosdep cannot install ONNX Runtime, rosbags, mcap or NumKong; docs/install.md has the pip step. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>cv_bridge</exec_depend>
@@ -31,6 +31,7 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-psutil</test_depend>

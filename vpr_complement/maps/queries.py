@@ -1,13 +1,17 @@
 """Opening a recording so that its poses can be compared with a map's."""
 
 import dataclasses
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.trajectory import NOWHERE
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.pose_messages import geodetic_frame, odometry_in
 from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.sources.truth_file import benchmark_truth, read_right_places
 
@@ -39,5 +43,53 @@ def open_queries(place_map: Map, path: Path, options: SourceOptions) -> Source:
         raise VprError(f'{path} is scored by lists of right places, which only vpr evaluate takes')
     source = open_source(path, options, place_map.origin)
     source.require_truth()
-    place_map.check_frame(source.frame_id, source.local.geodetic, path)
+    check_source(place_map, source, vouched=bool(options.truth_frame))
     return source
+
+
+def check_source(place_map: Map, source: Source, *, vouched: bool) -> None:
+    """Refuse a recording whose truth cannot be compared with the places."""
+    if not _made(place_map, source):
+        claim = Claim(source.frame_id, source.local.geodetic, source.odometry, vouched)
+        check_truth(place_map, claim, source.path, '--truth-frame ')
+
+
+class Claim(NamedTuple):
+    """What truth says of its own coordinates."""
+
+    frame_id: str | None
+    geodetic: bool
+    odometry: str
+    vouched: bool
+    """Whether the user named the frame."""
+
+
+def check_truth(place_map: Map, claim: Claim, where: object, option: str) -> None:
+    """Refuse truth that is, or may well be, in other coordinates than the places."""
+    remedy = f'if the two do share their origin, give {option}{place_map.frame_id}'
+    named = claim.frame_id and not claim.vouched
+    if claim.odometry and not claim.vouched:
+        raise VprError(
+            f"{where} gives the run's own odometry ({claim.odometry!r}), which starts anew each "
+            f'time, so it cannot be compared with the map {place_map.path}; {remedy}'
+        )
+    if named and odometry_in(place_map.frame_id):
+        raise VprError(
+            f'the map {place_map.path} is in the odometry of its own run ({place_map.frame_id!r}), '
+            f'which {where} does not share; {remedy}'
+        )
+    if named and place_map.origin and not place_map.manifest['frame_id']:
+        if claim.frame_id != geodetic_frame(place_map.origin):
+            raise VprError(
+                f'{where} gives metres in the frame {claim.frame_id!r}, but the map '
+                f'{place_map.path} is about a latitude and longitude of its own; {remedy}'
+            )
+        return
+    place_map.check_frame(claim.frame_id, claim.geodetic, where)
+
+
+def _made(place_map: Map, source: Source) -> bool:
+    """Say whether this is the run that the map was built from, whose frame is the map's."""
+    rows = place_map.places.rows
+    poses = (source.truth.at(int(stamp)) or NOWHERE for stamp in rows['stamp'])
+    return all(math.dist(a[:3], b[:3]) < 1e-6 for a, b in zip(poses, rows['pose'], strict=True))

@@ -1,6 +1,7 @@
 """Poses from the messages that carry truth, whether they come from rclpy or a bag."""
 
 import math
+import re
 from typing import Any
 
 from vpr_complement.core.geodesy import Geodetic, to_local
@@ -16,6 +17,9 @@ TRUTH_TYPES = (
 UNKNOWN_VARIANCE = 1e6
 """The variance that marks a yaw, or any other part of a pose, as unknown."""
 
+# REP 105's odom, as in robot1/odom or camera_odom_frame, and the first pose of the LOAM family.
+_ODOMETRY = re.compile(r'(?<![a-z])odom|(^|/)camera_init$', re.IGNORECASE)
+
 
 def stamp_of(message: Any) -> Stamp:
     """Give a message's header stamp."""
@@ -27,11 +31,23 @@ def frame_of(message: Any) -> str | None:
     return None if hasattr(message, 'latitude') else message.header.frame_id.lstrip('/') or None
 
 
+def odometry_in(frame_id: str | None) -> str:
+    """Give a frame's name if it is one that starts anew with each run, and otherwise nothing."""
+    return frame_id if frame_id and _ODOMETRY.search(frame_id) else ''
+
+
+def geodetic_frame(origin: Geodetic) -> str:
+    """Name the frame of metres about an origin, so that two origins are not taken for one."""
+    return f'enu_{origin.latitude:.7f}_{origin.longitude:.7f}'
+
+
 def position_of(message: Any) -> Pose | Geodetic | None:
     """Give what a truth message says; None if it has no fix."""
     if hasattr(message, 'latitude'):
-        fixed = message.status.status >= 0 and math.isfinite(message.latitude + message.longitude)
-        return Geodetic(message.latitude, message.longitude, message.altitude) if fixed else None
+        fix = Geodetic(message.latitude, message.longitude, message.altitude)
+        # Some drivers leave the status at its default of 0, a fix, and report 0 N 0 E.
+        on_earth = abs(fix.latitude) <= 90 and abs(fix.longitude) <= 360 and any(fix[:2])
+        return fix if on_earth and message.status.status >= 0 else None
     pose, yaw_variance = message.pose, 0.0
     if hasattr(pose, 'covariance'):
         pose, yaw_variance = pose.pose, pose.covariance[35]

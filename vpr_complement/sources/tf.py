@@ -1,17 +1,28 @@
-"""The pose of the robot's base from a recorded TF tree."""
+"""The pose of the robot's base from a TF tree, recorded or live."""
 
 import bisect
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from vpr_complement.core.trajectory import SECOND, Pose, Stamp, yaw_of
-from vpr_complement.sources.pose_messages import stamp_of
+from vpr_complement.core.trajectory import SECOND, Pose, Stamp, starts_over, yaw_of
+from vpr_complement.sources.pose_messages import odometry_in, stamp_of
 
 Transform = tuple[np.ndarray, np.ndarray]
 """A translation, and a rotation as x, y, z, w."""
+
+_MAX_WAITING = 4096
+"""The most samples of one link that wait for another link to catch up."""
+_MAX_ASIDE = 64
+"""The most that are kept of a link that does not yet lead from the root to the frame."""
+
+
+def base_of(asked: str) -> str:
+    """Name the robot's frame, given what the user asked for."""
+    return (asked or 'base_link').lstrip('/')
 
 
 class TransformTree:
@@ -21,6 +32,7 @@ class TransformTree:
         self._parents: dict[str, str] = {}
         self._static: dict[str, Transform] = {}
         self._moving: dict[str, dict[Stamp, Transform]] = defaultdict(dict)
+        self._taken: Stamp | None = None
 
     def add(self, transforms: Iterable[Any], *, static: bool) -> None:
         """Take the TransformStamped messages of one TFMessage."""
@@ -37,6 +49,7 @@ class TransformTree:
             if static:
                 self._static[child] = value
             else:
+                self._moving[child].pop(stamp_of(message), None)  # Keeps the order of arrival.
                 self._moving[child][stamp_of(message)] = value
 
     @property
@@ -54,12 +67,50 @@ class TransformTree:
             frame = self._parents[frame]
         return chain
 
+    def odometry(self, root: str, frame: str) -> str:
+        """Name the odometry frame that is fixed to the root, so that nothing corrects it."""
+        fixed = itertools.takewhile(lambda link: link not in self._moving, self.chain(root, frame))
+        return next(filter(None, map(odometry_in, [root, *fixed])), '')
+
+    def take(self, root: str, frame: str, max_gap: float) -> list[tuple[Stamp, Pose | None]]:
+        """Give the new poses that every link has reached, and forget what is no longer needed."""
+        chain = self.chain(root, frame)
+        self._forget(chain)
+        links = [self._moving[link] for link in chain if link in self._moving]
+        reached = (
+            min(next(reversed(samples)) for samples in links) if links and all(links) else None
+        )
+        if reached is None or (self._taken is not None and reached <= self._taken):
+            return []
+        stamps = self._stamps(chain)
+        after, self._taken = -1 if self._taken is None else self._taken, reached
+        times = sorted(time for time in set().union(*stamps.values()) if after < time <= reached)
+        poses = [(time, self._pose(chain, stamps, time, max_gap)) for time in times]
+        for link, known in stamps.items():
+            for time in known[: bisect.bisect(known, reached)][:-1]:
+                del self._moving[link][time]
+        return poses
+
     def poses(self, root: str, frame: str, max_gap: float) -> list[tuple[Stamp, Pose | None]]:
         """Give a frame's pose in the root at each stamp of any moving link between them."""
         chain = self.chain(root, frame)
-        stamps = {link: sorted(self._moving[link]) for link in chain if link in self._moving}
+        stamps = self._stamps(chain)
         times = sorted(set().union(*stamps.values()))
         return [(time, self._pose(chain, stamps, time, max_gap)) for time in times]
+
+    def _forget(self, chain: list[str]) -> None:
+        for link, samples in self._moving.items():
+            newest = list(itertools.islice(reversed(samples), 2))
+            if link in chain and newest and starts_over(newest[-1], newest[0]):
+                first, self._taken = samples[newest[0]], None
+                for each in self._moving.values():
+                    each.clear()
+                samples[newest[0]] = first
+            while len(samples) > (_MAX_WAITING if link in chain else _MAX_ASIDE):
+                del samples[next(iter(samples))]
+
+    def _stamps(self, chain: list[str]) -> dict[str, list[Stamp]]:
+        return {link: sorted(self._moving[link]) for link in chain if link in self._moving}
 
     def _pose(
         self, chain: list[str], stamps: dict[str, list[Stamp]], time: Stamp, max_gap: float
