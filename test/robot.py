@@ -4,17 +4,20 @@ import os
 from collections import defaultdict
 from contextlib import contextmanager
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import CompressedImage, PointCloud2, PointField
 from support import until
 
-from vpr_complement.core.trajectory import SECOND
+from vpr_complement.core.trajectory import SECOND, Pose
 from vpr_complement.ros import topics
 from vpr_complement.ros.graph import robot_graph
 from vpr_complement.ros.isolation import private_domain
+from vpr_complement.ros.messages import as_bytes, header, truth_message
 from vpr_complement.ros.statuses import values_of
 from vpr_complement.ros.supervisor import running
 from vpr_complement.sources.detect import open_source
@@ -69,12 +72,61 @@ class Robot:
     def until_warned(self, name, words, step=None):
         self.until(lambda: any(words in status.message for status in self.health(name)), step)
 
+    def kill(self, name):
+        """End a node outright, and forget its health."""
+        self.supervisor.processes[name].kill()
+        self.supervisor.processes[name].wait()
+        self.heard['/diagnostics'].clear()
+
     def until_up(self, *publishers):
         """Wait until every node has spoken, and the gate has passed the camera on."""
         self.until(lambda: all(self.health(name) for name in self.specs))
         self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
         watchers = sum(spec.kind == 'technique' for spec in self.specs.values())
         self.until(lambda: self.node.count_subscribers(topics.GATED_IMAGE) >= watchers)
+
+
+class Camera:
+    """Shows the mapped street, with truth if asked, and waits for each frame's answer."""
+
+    def __init__(self, bot, truth=False):
+        self.bot = bot
+        self.images = bot.node.create_publisher(CompressedImage, 'image', 5)
+        self.truth = bot.node.create_publisher(Odometry, 'ground_truth', 5) if truth else None
+        bot.until_up(self.images, *filter(None, [self.truth]))
+
+    def send(self, place, stamp=None):
+        self.bot.stamp = stamp = self.bot.stamp + SECOND // 10 if stamp is None else stamp
+        if self.truth:
+            self.truth.publish(truth_message(stamp, 'map', Pose(place, 0, 0, 0)))
+        data = as_bytes(self.bot.pictures[place].data)
+        self.images.publish(CompressedImage(header=header(stamp), format='jpeg', data=data))
+        return stamp
+
+    def show(self, place, stamp=None):
+        self.bot.heard['selection'].clear()
+        return self.bot.answer(self.send(place, stamp))
+
+
+def outside_cloud(stamp, **columns):
+    """A hypothesis as someone else might write it: big-endian doubles, in no order."""
+    points = np.array(list(columns.values()), '>f8').T
+    fields = [
+        PointField(name=name, offset=8 * i, datatype=8, count=1) for i, name in enumerate(columns)
+    ]
+    layout = {
+        'height': 1,
+        'width': len(points),
+        'point_step': 8 * len(columns),
+        'row_step': points.nbytes,
+    }
+    return PointCloud2(
+        header=header(stamp),
+        fields=fields,
+        is_bigendian=True,
+        data=as_bytes(points.tobytes()),
+        **layout,
+    )
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
-from robot import robot
-from sensor_msgs.msg import CompressedImage, Image, PointCloud2, PointField
+from robot import Camera, outside_cloud, robot
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from std_srvs.srv import Trigger
 from support import listing, summary
 
@@ -24,34 +24,12 @@ from vpr_complement.core.trajectory import SECOND, Pose
 from vpr_complement.evaluation.log import Log
 from vpr_complement.maps.map import Map
 from vpr_complement.ros.clouds import decode_hypothesis, encode_hypothesis
-from vpr_complement.ros.messages import as_bytes, header, image_message, truth_message
+from vpr_complement.ros.messages import header, image_message, truth_message
 from vpr_complement.ros.statuses import decode_statistics, values_of
 from vpr_complement.sources.pixels import Raw, decode
 from vpr_complement.sources.pose_messages import stamp_of
 
 pytestmark = pytest.mark.graph
-
-
-class Camera:
-    """Shows the mapped street, with truth if asked, and waits for each frame's answer."""
-
-    def __init__(self, bot, truth=False):
-        self.bot = bot
-        self.images = bot.node.create_publisher(CompressedImage, 'image', 5)
-        self.truth = bot.node.create_publisher(Odometry, 'ground_truth', 5) if truth else None
-        bot.until_up(self.images, *filter(None, [self.truth]))
-
-    def send(self, place, stamp=None):
-        self.bot.stamp = stamp = self.bot.stamp + SECOND // 10 if stamp is None else stamp
-        if self.truth:
-            self.truth.publish(truth_message(stamp, 'map', Pose(place, 0, 0, 0)))
-        data = as_bytes(self.bot.pictures[place].data)
-        self.images.publish(CompressedImage(header=header(stamp), format='jpeg', data=data))
-        return stamp
-
-    def show(self, place, stamp=None):
-        self.bot.heard['selection'].clear()
-        return self.bot.answer(self.send(place, stamp))
 
 
 def test_a_best_effort_camera_with_3_mb_frames_and_sparse_truth(street, tmp_path):
@@ -132,27 +110,6 @@ def test_a_looping_bag_repeated_stamps_and_a_restarted_evaluator_skew_no_count(s
     )
 
 
-def outside_cloud(stamp, **columns):
-    """A hypothesis as someone else might write it: big-endian doubles, in no order."""
-    points = np.array(list(columns.values()), '>f8').T
-    fields = [
-        PointField(name=name, offset=8 * i, datatype=8, count=1) for i, name in enumerate(columns)
-    ]
-    layout = {
-        'height': 1,
-        'width': len(points),
-        'point_step': 8 * len(columns),
-        'row_step': points.nbytes,
-    }
-    return PointCloud2(
-        header=header(stamp),
-        fields=fields,
-        is_bigendian=True,
-        data=as_bytes(points.tobytes()),
-        **layout,
-    )
-
-
 def test_clouds_are_read_whoever_wrote_them(street):
     place_map = Map(street / 'map')
     found = decode_hypothesis(
@@ -169,6 +126,9 @@ def test_clouds_are_read_whoever_wrote_them(street):
         outside_cloud(1, place=[40], score=[1]),
         outside_cloud(1, place=[1], score=[math.nan]),
         outside_cloud(1, place=[1]),
+        outside_cloud(1, place=[1.5], score=[1]),
+        outside_cloud(1, place=[1], score=[1], map_id=[math.nan]),
+        outside_cloud(1, place=[1, 2], score=[1, 0], evidence=[1e30, 0]),
     ):
         with pytest.raises(VprError):
             decode_hypothesis(cloud, place_map)

@@ -6,6 +6,7 @@ import numpy as np
 from sensor_msgs.msg import PointCloud2, PointField
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.places import MAX_PLACES
 from vpr_complement.core.records import Hypothesis
 from vpr_complement.core.trajectory import Stamp
 from vpr_complement.fusion.calibration import shortlist, shortlist_evidence
@@ -23,6 +24,9 @@ _FIELDS = [
     for index, name in enumerate(_NAMES)
 ]
 _UNREADABLE = PointField(name='unreadable', offset=0, datatype=PointField.FLOAT32, count=1)
+_MAX_EVIDENCE = math.sqrt(MAX_PLACES)
+"""None of n values lies more than the root of n standard deviations from their mean."""
+_MAX_LATENCY = 86_400.0
 
 
 def encode_hypothesis(stamp: Stamp, hypothesis: Hypothesis | None, place_map: Map) -> PointCloud2:
@@ -67,14 +71,16 @@ def decode_hypothesis(cloud: PointCloud2, place_map: Map) -> Hypothesis | None:
         except (KeyError, TypeError, ValueError):
             raise VprError(f'it has no readable field {name}') from None
 
-    if 'map_id' in fields and (other := int(column('map_id')[0])) != place_map.map_id:
-        raise VprError(f'it is of map {other}, and this is map {place_map.map_id}')
+    if 'map_id' in fields and (other := column('map_id')[0].item()) != place_map.map_id:
+        raise VprError(f'it is of map {other:.0f}, and this is map {place_map.map_id}')
     places, scores = column('place'), column('score').astype(np.float32)
-    if not ((places >= 0) & (places < len(place_map.places))).all():
-        raise VprError(f'it names a place outside 0 to {len(place_map.places) - 1}')
+    if not ((places >= 0) & (places < len(place_map.places)) & (places.round() == places)).all():
+        raise VprError(f'it names a place that is not one of 0 to {len(place_map.places) - 1}')
     evidence = column('evidence').astype(np.float32) if 'evidence' in fields else None
     if not np.isfinite(scores).all() or not (evidence is None or np.isfinite(evidence).all()):
         raise VprError('it holds a score or evidence that is not finite')
+    if evidence is not None and np.abs(evidence).max() > _MAX_EVIDENCE:
+        raise VprError('its evidence is too large to be in standard deviations')
     order = np.argsort(-scores, kind='stable')
     order = order[np.sort(np.unique(places[order], return_index=True)[1])]
     if evidence is None:
@@ -84,4 +90,5 @@ def decode_hypothesis(cloud: PointCloud2, place_map: Map) -> Hypothesis | None:
         order = order[shortlist(scores[order], evidence[order])]
         listed = evidence[order]
     latency = float(column('latency')[0]) if 'latency' in fields else math.nan
+    latency = latency if 0 <= latency < _MAX_LATENCY else math.nan
     return Hypothesis(places[order].astype(np.uint32), scores[order], listed, latency)

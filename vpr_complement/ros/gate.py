@@ -15,10 +15,11 @@ from vpr_complement.ros.messages import IMAGE_TYPES, serialized_stamp
 from vpr_complement.ros.node import Health, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import GraphParameters
 from vpr_complement.ros.statuses import decode_answer, encode_ticket
-from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
+from vpr_complement.ros.subscriptions import HypothesisFeed, Matched, qos_conflicts
 from vpr_complement.sources.pose_messages import stamp_of
 
 _SILENCE = 5.0
+_HEADER_BYTES = 12
 
 
 class GateNode(Node):
@@ -30,6 +31,8 @@ class GateNode(Node):
         techniques = graph.techniques or graph.open_map().choose()
         self._lossless = graph.lossless
         self._gate: Gate[bytes] = Gate(techniques, graph.patience)
+        self._watched = [topics.GATED_IMAGE, topics.FUSED, topics.POSE, topics.INITIAL_POSE]
+        self._watched += [f'{topics.HYPOTHESES}/{name}' for name in techniques]
         self._images: Any = None
         self._heard = self._reported = time.monotonic()
         self._counts = 0, 0, 0
@@ -45,6 +48,7 @@ class GateNode(Node):
         report_health(self, self._health)
 
     def _on_image(self, data: bytes) -> None:
+        data = data.ljust(_HEADER_BYTES, b'\0')  # However corrupt, it then has a stamp to read.
         self._heard, stamp = time.monotonic(), serialized_stamp(data)
         self._zero_stamps = stamp == 0
         self._gate.offer(stamp, data)
@@ -93,6 +97,7 @@ class GateNode(Node):
             problems.append(
                 f'no answer in time from {choices(name.lstrip("_") for name in gate.silent)}'
             )
+        problems += qos_conflicts(self, self._watched)
         totals = {'received': gate.received, 'passed': gate.passed, 'dropped': gate.dropped}
         rates = {'camera_hz': round(received / seconds, 1), 'passed_hz': round(passed / seconds, 1)}
         return Health(problems, totals | rates)

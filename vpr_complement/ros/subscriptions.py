@@ -1,11 +1,18 @@
 """Subscriptions that adapt to whoever publishes."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import (
+    DurabilityPolicy,
+    QoSCompatibility,
+    QoSProfile,
+    ReliabilityPolicy,
+    qos_check_compatible,
+)
 from sensor_msgs.msg import PointCloud2
 
 from vpr_complement.core.errors import VprError, choices
@@ -20,6 +27,21 @@ from vpr_complement.sources.pose_messages import stamp_of
 
 def _type_name(kind: Any) -> str:
     return f'{kind.__module__.partition(".")[0]}/msg/{kind.__name__}'
+
+
+def qos_conflicts(node: Node, names: Iterable[str]) -> list[str]:
+    """Name each publisher and subscriber of these topics that cannot connect, and say why."""
+    conflicts = set()
+    for topic in map(node.resolve_topic_name, names):
+        ends = node.get_publishers_info_by_topic(topic), node.get_subscriptions_info_by_topic(topic)
+        for writer, reader in itertools.product(*ends):
+            verdict, why = qos_check_compatible(writer.qos_profile, reader.qos_profile)
+            if verdict == QoSCompatibility.ERROR:
+                conflicts.add(
+                    f'incompatible QoS on {topic}, from {writer.node_name} to {reader.node_name}: '
+                    + why.replace('ERROR: ', '').strip('; ')
+                )
+    return sorted(conflicts)
 
 
 class Matched:
