@@ -1,0 +1,111 @@
+"""What any recording holds, and what is wrong with it."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vpr_complement.core.errors import UnreadableImageError
+from vpr_complement.core.records import Frame
+from vpr_complement.core.trajectory import SECOND, Pose, Stamp
+from vpr_complement.sources.pixels import decode
+from vpr_complement.sources.pose_messages import stamp_of
+from vpr_complement.sources.source import Source
+
+_DECODED = 200
+"""About so many frames, spread over the recording, are decoded."""
+_GAP = 5
+"""Usual intervals between two frames."""
+_WELL_COVERED = 0.9
+
+
+def rate(count: int, first: Stamp, last: Stamp) -> float | None:
+    """Give messages a second."""
+    return round((count - 1) * SECOND / (last - first), 2) if last > first else None
+
+
+@dataclass
+class Survey:
+    """One pass over a source's frames."""
+
+    source: Source
+    stamps: list[Stamp] = field(default_factory=list)
+    poses: list[Pose] = field(default_factory=list)
+    """Of the frames that have one."""
+    encodings: Counter[str] = field(default_factory=Counter)
+    unreadable: Counter[str] = field(default_factory=Counter)
+    """By cause."""
+    unstamped: int = 0
+
+    def add(self, frame: Frame) -> None:
+        """Take the next frame."""
+        if len(self.stamps) % max(1, len(self.source) // _DECODED) == 0:
+            self._decode(frame)
+        self.stamps.append(frame.stamp)
+        self.unstamped += hasattr(frame.picture, 'header') and not stamp_of(frame.picture)
+        if pose := self.source.truth.at(frame.stamp):
+            self.poses.append(pose)
+
+    def _decode(self, frame: Frame) -> None:
+        try:
+            height, width = decode(frame.picture).shape[:2]
+        except UnreadableImageError as error:
+            self.unreadable[str(error)] += 1
+            return
+        name = getattr(frame.picture, 'encoding', '') or getattr(frame.picture, 'format', '')
+        name = name.strip() or frame.name.rpartition('.')[2].lower() or 'compressed'
+        self.encodings[f'{width}x{height} {name}'] += 1
+
+    @property
+    def route(self) -> np.ndarray:
+        """The x and y of the frames or, if none has a pose, of the truth."""
+        poses = self.poses or [pose for _, pose in self.source.truth.known()]
+        return np.array([pose[:2] for pose in poses]).reshape(-1, 2)
+
+    @property
+    def metres(self) -> float:
+        """The route's length."""
+        return math.fsum(np.linalg.norm(np.diff(self.route, axis=0), axis=1))
+
+    @property
+    def stamp_faults(self) -> dict[str, int]:
+        """Count the frames with each fault."""
+        steps = np.diff(self.stamps)
+        usual = np.median(steps[steps > 0]) if (steps > 0).any() else math.inf
+        return {
+            'zero': self.unstamped,
+            'repeated': len(self.source) - len(self.stamps),
+            'backwards': int((steps < 0).sum()),
+            'gaps': int((steps > _GAP * usual).sum()),
+        }
+
+    def problems(self) -> list[str]:
+        """Say what is wrong, and what comes of it."""
+        texts = {
+            'zero': 'stamped 0, which take the time of recording instead and are dropped live',
+            'repeated': 'that repeat a stamp, and are skipped',
+            'backwards': 'stamped earlier than the one before',
+            'gaps': f'after a gap of over {_GAP} usual intervals',
+        }
+        problems = [*self.source.faults]
+        problems += [f'frames {texts[name]}: {n}' for name, n in self.stamp_faults.items() if n]
+        if self.unreadable:
+            tried = self.unreadable.total() + self.encodings.total()
+            cause = self.unreadable.most_common(1)[0][0]
+            problems.append(f'{self.unreadable.total()} of {tried} frames tried fail: {cause}')
+        return problems + self._truth_problems()
+
+    def _truth_problems(self) -> list[str]:
+        known = self.source.truth.known()
+        if not known:
+            return [f'there are no poses: {self.source.truth_hint}']
+        if len(self.poses) >= _WELL_COVERED * len(self.stamps):
+            return []
+        apart = max(min(self.stamps) - known[-1][0], known[0][0] - max(self.stamps))
+        if apart > 0:
+            return [f'the poses are stamped {apart / SECOND:g} s from the images: another clock?']
+        return [
+            f'only {len(self.poses)} of {len(self.stamps)} frames have a pose; truth is not '
+            f'interpolated across more than --max-gap ({self.source.truth.max_gap:g} s)'
+        ]
