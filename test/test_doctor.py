@@ -1,0 +1,43 @@
+import os
+
+import numpy as np
+import pytest
+from support import start_vpr
+
+pytestmark = pytest.mark.graph
+
+
+def doctor(*words, **environment):
+    process = start_vpr('doctor', *words, env=os.environ | environment)
+    out, err = process.communicate()
+    failures = [line[6:] for line in out.splitlines() if line.startswith('FAIL')]
+    assert (process.returncode, len(err.splitlines())) == ((2, 1) if failures else (0, 0))
+    return out, failures
+
+
+def test_this_installation_runs_the_nodes_and_loads_a_map(street):
+    out, failures = doctor('--map', street / 'map')
+    assert not failures
+    assert {f'ok    NumPy: {np.__version__}', 'ok    nodes: works', 'ok    map: cohog, hog'} <= set(
+        out.splitlines()
+    )
+
+
+def test_a_damaged_map_and_a_workspace_on_another_python_are_named(own_map, tmp_path):
+    (own_map / 'techniques/hog/descriptors.npy').write_bytes(b'')
+    (tmp_path / 'lib/vpr_complement').mkdir(parents=True)
+    (tmp_path / 'lib/vpr_complement/vpr_gate').write_text('#!/elsewhere/python3\n')
+    prefixes = f'{tmp_path}:{os.environ.get("AMENT_PREFIX_PATH", "")}'
+    _, (workspace, damaged) = doctor('--map', own_map, AMENT_PREFIX_PATH=prefixes)
+    assert 'starts the nodes on /elsewhere/python3' in workspace
+    assert '-m colcon build' in workspace
+    assert 'is damaged' in damaged
+
+
+def test_libraries_that_crash_or_are_for_another_python_are_named_with_the_remedy(tmp_path):
+    (tmp_path / 'onnxruntime.py').write_text('import os; os.abort()')
+    (tmp_path / 'rclpy.py').write_text('raise ImportError("no _rclpy_pybind11\\nsee the web")')
+    _, (runtime, ros) = doctor(PYTHONPATH=f'{tmp_path}:{os.environ.get("PYTHONPATH", ".")}')
+    assert runtime.startswith('ONNX Runtime: it ended with status -6')
+    assert 'numpy<2' in runtime
+    assert ros.startswith("ROS 2: no _rclpy_pybind11; source your distribution's setup.bash")
