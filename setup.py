@@ -26,6 +26,7 @@ setup(
     install_requires=[
         'jinja2>=3',
         'matplotlib>=3.7',
+        'mcap>=1.2',
         'numkong>=7',
         'numpy>=1.24',
         'onnxruntime>=1.16',
@@ -36,6 +37,7 @@ setup(
         'rosbags-image>=0.10.4',
         'scipy>=1.10',
         'threadpoolctl>=3',
+        'zstandard>=0.20',
     ],
     extras_require={
         'map': ['huggingface_hub', 'onnx', 'onnxscript', 'torch>=2.7', 'transformers>=4.50'],

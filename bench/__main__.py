@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-NAMES = ['networks', 'fusion', 'robustness', 'integrity', 'report', 'live']
+NAMES = ['networks', 'fusion', 'robustness', 'integrity', 'report', 'live', 'soak']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.
 for name in sys.argv[1:] or NAMES:

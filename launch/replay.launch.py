@@ -15,7 +15,7 @@ PARAMETERS = [
     'autostart',
     'viewer',
 ]
-READING = ['image_topic', 'truth_topic', 'base_frame', 'truth', 'camera_models']
+READING = ['image_topic', 'truth_topic', 'base_frame', 'truth_frame', 'truth', 'camera_models']
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -8,8 +8,10 @@ from rich.console import Console
 from vpr_complement.cli.shared import add_output, add_settings
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_json
+from vpr_complement.evaluation.alignment import Alignment
 from vpr_complement.evaluation.evaluator import SUMMARY
 from vpr_complement.evaluation.judge import ScoringSettings
+from vpr_complement.evaluation.log import Log
 from vpr_complement.evaluation.staleness import in_words
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.maps.map import Map
@@ -59,6 +61,12 @@ def show_run(run: Path) -> None:
             f'no frame of {summary["source"]} is in range of any place, so the figures in {run} '
             "mean nothing: raise --radius, or give truth in the map's frame"
         )
+    log = Log(run)
+    alignment = Alignment(log.places, log.info.radius_for(log.places))
+    for frame in log:
+        alignment.add(frame)
+    for problem in alignment.problems():
+        raise VprError(f'the figures in {run} are wrong; {problem}')
     console = Console(highlight=False)
     console.print(leaderboard(summary))
     for part in summary['stale'][:_STALE_SHOWN]:

@@ -45,6 +45,8 @@ class Ticket:
     """Woken because the frames are hard, so this one must stay out of their recall."""
     dropped: int = 0
     """Frames that the gate let go since the ticket before."""
+    number: int = field(default=0, compare=False)
+    """Frames that the gate has received, this one included."""
 
 
 class Similarities(NamedTuple):

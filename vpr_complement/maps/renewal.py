@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import write_json
+from vpr_complement.core.files import SCRATCH, write_json
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.core.places import MAX_PLACES
 from vpr_complement.core.settings import setting
@@ -60,7 +60,7 @@ def renew(
     chosen = _assign(old, source, radius)
     describer = Describer(old.path, old.records)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'.{out.name}.') as scratch:
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'{SCRATCH}{out.name}.') as scratch:
         root, pictures = Path(scratch) / 'map', Path(scratch) / 'pictures'
         root.mkdir()
         sizes: list[int] = []

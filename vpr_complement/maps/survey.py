@@ -61,18 +61,21 @@ def survey(
 
     stamps: list[Stamp] = []
     poses: list[Pose] = []
-    digest = hashlib.sha256()
+    digest, unreadable = hashlib.sha256(), ''
     for stamp, pose, seen in mapper(_look, wanted()):
         if isinstance(seen, str):
+            unreadable = f'{source.path}: {seen}'
             if located:
                 continue
-            raise VprError(f'{source.path}: {seen}')
+            raise VprError(unreadable)
         if len(poses) == MAX_PLACES:
             raise VprError(f'a map holds at most {MAX_PLACES} places; raise --spacing')
         keep(seen[0])
         stamps.append(stamp)
         poses.append(pose)
         digest.update(f'{stamp} {pose.x:.3f} {pose.y:.3f}'.encode() + seen[1])
+    if unreadable and not poses:
+        raise VprError(f'no image with a pose is readable; {unreadable}')
     if not poses and isinstance(takes, Sampling):
         raise VprError(
             f'{source.path} has no readable image with a pose: '

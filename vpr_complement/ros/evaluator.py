@@ -8,15 +8,15 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
-from rclpy.serialization import deserialize_message
 from std_srvs.srv import Trigger
 
 from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.files import write_json
-from vpr_complement.core.gate import SELECTOR
+from vpr_complement.core.gate import SELECTOR, Census
 from vpr_complement.core.joiner import Joined, Joiner
 from vpr_complement.core.records import Hypothesis
 from vpr_complement.core.trajectory import Stamp
+from vpr_complement.evaluation.alignment import Alignment
 from vpr_complement.evaluation.evaluator import (
     SUMMARY,
     Evaluator,
@@ -27,7 +27,7 @@ from vpr_complement.evaluation.evaluator import (
 from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.outcome import Observation
 from vpr_complement.ros import statuses, topics
-from vpr_complement.ros.messages import IMAGE_TYPES, serialized_stamp
+from vpr_complement.ros.messages import IMAGE_TYPES, picture_of, serialized_stamp
 from vpr_complement.ros.node import Health, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import EvaluatorParameters, GraphParameters, RunParameters
 from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
@@ -57,8 +57,11 @@ class EvaluatorNode(Node):
             self._camera = Matched(
                 self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2, raw=True
             )
+        so_far = self._evaluator.summary()
+        self._census = Census(so_far['frames'] + so_far['dropped'])
         stack.callback(self._flush)
         self._judge = Judge(place_map.places, scoring)
+        self._alignment = Alignment(place_map.places, self._judge.radius, scoring.window)
         self._lossless = graph.lossless
         # The selector may take its own deadline, and truth comes up to a gap after the frame.
         self._joiner: Joiner[Any] = Joiner(graph.patience + own.max_gap + 0.5)
@@ -71,7 +74,7 @@ class EvaluatorNode(Node):
         self._statistics = self.create_publisher(
             DiagnosticArray, topics.STATISTICS, topics.latched()
         )
-        self._truth = TruthFeed(self, place_map, own.max_gap, self._advance)
+        self._truth = TruthFeed(self, place_map, own, self._advance)
         techniques = graph.techniques or place_map.choose()
         self._feed = HypothesisFeed(self, techniques, self._add, place_map, lossless=graph.lossless)
         self.create_subscription(DiagnosticArray, topics.TICKETS, self._on_ticket, qos)
@@ -132,15 +135,17 @@ class EvaluatorNode(Node):
         }
         truth = self._judge.truth(self._truth.trajectory.at(stamp))
         self._outcomes.publish(statuses.encode_outcome(stamp, truth))
-        frame = Observation(joined.ticket, hypotheses, truth, joined.items.get(SELECTOR))
+        ticket = self._census.settle(joined.ticket)
+        frame = Observation(ticket, hypotheses, truth, joined.items.get(SELECTOR))
         self._evaluator.add(frame, self._pictures)
+        self._alignment.add(frame)
         self._evaluator.finished, self._news = False, True
 
     def _pictures(self, frame: Observation) -> dict[str, bytes]:
         if (data := self._images.get(frame.ticket.stamp)) is None:
             return {}
         try:
-            image = decode(deserialize_message(data, self._camera.kind))
+            image = decode(picture_of(data, self._camera.kind))
         except UnreadableImageError:
             return {}
         return illustrate(self._map, frame, thumbnail(image))
@@ -158,6 +163,7 @@ class EvaluatorNode(Node):
     def _health(self) -> Health:
         summary = self._evaluator.summary()
         problems = self._feed.problems() + self._truth.problems(self._latest)
+        problems += self._alignment.problems()
         recent = summary['recent']
         if recent['no_place_in_range'] == recent['queries'] >= 20:
             problems.append(

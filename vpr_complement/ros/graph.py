@@ -88,7 +88,8 @@ def replay_graph(
         'lossless': not player.rate,
         'route': source.is_route,
     }
-    nodes = robot_graph({**given, 'use_sim_time': True})
+    # The source's frame has just been checked, and the player gives its truth the map's name.
+    nodes = robot_graph({**given, 'use_sim_time': True, 'truth_frame': place_map.frame_id})
     for node in nodes:
         if node.kind == 'technique':
             node.parameters['delay'] = sum(

@@ -2,10 +2,12 @@
 
 import array
 import struct
+from typing import Any
 
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovariance, PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
@@ -32,6 +34,14 @@ def serialized_stamp(data: bytes) -> Stamp:
     """Read the stamp of a serialised message that starts with a header, and nothing else of it."""
     seconds, nanoseconds = struct.unpack_from('<iI' if data[1] & 1 else '>iI', data, 4)
     return int(seconds * SECOND + nanoseconds)
+
+
+def picture_of(data: bytes, kind: Any) -> Any:
+    """Read a serialised image. One that is corrupt comes out empty, and so unreadable."""
+    try:
+        return deserialize_message(data, kind)
+    except (RuntimeError, ValueError):
+        return Raw()
 
 
 def as_bytes(data: bytes) -> 'array.array[int]':

@@ -93,7 +93,11 @@ def run_node(make: Callable[[ExitStack], Node]) -> int:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     keep_freed_memory()
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # Such as a parameter file that is not YAML.
+        print(f'vpr: {VprError(error)}', file=sys.stderr)
+        return 2
     try:
         while not stopping.is_set():
             _serve(make)

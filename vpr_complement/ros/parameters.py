@@ -12,6 +12,7 @@ from vpr_complement.evaluation.log import LOG, Log
 from vpr_complement.fusion.choice import Choice, read_choice
 from vpr_complement.maps.link import related_ids
 from vpr_complement.maps.map import Map
+from vpr_complement.sources.source import BASE_FRAME, TRUTH_FRAME
 
 _resolved = cache(Path.resolve)
 
@@ -87,6 +88,8 @@ class EvaluatorParameters:
     max_log_size: float = setting(
         0.0, "megabytes beyond which the run's log loses its oldest frames; 0 keeps them all"
     )
+    base_frame: str = setting('', BASE_FRAME)
+    truth_frame: str = setting('', TRUTH_FRAME)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,9 @@ def decode_ticket(message: DiagnosticArray) -> Ticket:
     expected, asleep, summoned = (
         frozenset(values[key]) for key in ('expected', 'asleep', 'summoned')
     )
-    return Ticket(stamp_of(message), expected, asleep, summoned, values['dropped'])
+    return Ticket(
+        stamp_of(message), expected, asleep, summoned, values['dropped'], values['number']
+    )
 
 
 def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:

@@ -9,7 +9,6 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
 
 from vpr_complement.core.errors import UnreadableImageError, VprError
@@ -19,7 +18,7 @@ from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.ros import topics
 from vpr_complement.ros.clouds import encode_hypothesis
-from vpr_complement.ros.messages import IMAGE_TYPES, serialized_stamp
+from vpr_complement.ros.messages import IMAGE_TYPES, picture_of, serialized_stamp
 from vpr_complement.ros.node import Health, declare, report_health, run_node
 from vpr_complement.ros.parameters import GraphParameters, TechniqueParameters
 from vpr_complement.ros.statuses import decode_ticket
@@ -155,9 +154,7 @@ class TechniqueNode(LifecycleNode):
             (stamp, data), kind = self._image, self._camera.kind
             self._image = self._ticket = None
             if awake:
-                self._worker.submit(
-                    lambda: self._answer(stamp, deserialize_message(data, kind), awake)
-                )
+                self._worker.submit(lambda: self._answer(stamp, picture_of(data, kind), awake))
 
     def _answer(self, stamp: Stamp, picture: Any, names: list[str]) -> None:
         start = time.monotonic()

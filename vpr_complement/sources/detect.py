@@ -5,11 +5,10 @@ from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.geodesy import Geodetic
+from vpr_complement.sources.bag_files import BAG_SUFFIXES, bag_files
 from vpr_complement.sources.folder import Folder, find_pose_file, list_images
 from vpr_complement.sources.robotcar import RobotCar, find_traversal
 from vpr_complement.sources.source import Source, SourceOptions
-
-_BAG_SUFFIXES = ('.mcap', '.db3', '.bag')
 
 
 def open_source(
@@ -19,12 +18,12 @@ def open_source(
     options = options or SourceOptions()
     if not path.exists():
         raise VprError(f'{path} does not exist')
-    if files := _bag_files(path):
+    if files := bag_files(path):
         from vpr_complement.sources.bag import Bag  # Slow to import.
 
         return Bag(path, files, options, origin)
     if not path.is_dir():
-        raise VprError(f'{path} is neither a folder of images nor a bag ({choices(_BAG_SUFFIXES)})')
+        raise VprError(f'{path} is neither a folder of images nor a bag ({choices(BAG_SUFFIXES)})')
     if not find_pose_file(path) and (traversal := find_traversal(path)):
         return RobotCar(*traversal, options, origin)
     if options.camera_models:
@@ -54,13 +53,9 @@ def open_beside(first: Source, path: Path, options: SourceOptions) -> Source:
     frames = {first.frame_id, source.frame_id} - {None}
     if len(frames) > 1 or (source.local.geodetic and not first.local.geodetic):
         raise VprError(f'the poses of {path} and of {first.path} are in different frames')
+    if (first.odometry or source.odometry) and not options.truth_frame and path != first.path:
+        raise VprError(
+            f'the poses of {path} or of {first.path} are odometry, which starts anew each run; '
+            'if they do share their origin, give --truth-frame map'
+        )
     return source
-
-
-def _bag_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if path.suffix in _BAG_SUFFIXES else []
-    if (path / 'metadata.yaml').exists():
-        return [path]
-    # A recorder that was killed leaves its files, but no metadata.yaml.
-    return sorted(file for file in path.iterdir() if file.suffix in ('.mcap', '.db3'))

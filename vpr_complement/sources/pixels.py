@@ -1,5 +1,7 @@
 """Pixels from image messages, whether they come from rclpy, a bag or a file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,8 +46,14 @@ class Raw:
 
 def decode(picture: Any) -> np.ndarray:
     """Give 8-bit pixels: height x width for grey, height x width x 3 for BGR."""
+    with _decoding():
+        return _to_bgr(*_decompress(picture)) if hasattr(picture, 'format') else _unpack(picture)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
     try:
-        return _decompress(picture) if hasattr(picture, 'format') else _unpack(picture)
+        yield
     except (cv2.error, ImageError) as error:
         if 'CV_IO_MAX_IMAGE_PIXELS' in str(error):
             raise UnreadableImageError(f'the image has more than {MAX_PIXELS} pixels') from error
@@ -61,7 +69,8 @@ def uncompressed(picture: Any) -> Raw:
         size = picture.height, picture.width
         return Raw(*size, picture.encoding, picture.step, bytes(picture.data), picture.is_bigendian)
     try:
-        return Raw.of(decode(picture))
+        with _decoding():
+            return Raw.of(*_decompress(picture))
     except UnreadableImageError:
         return Raw()
 
@@ -81,7 +90,8 @@ def thumbnail(image: np.ndarray) -> bytes:
     return cv2.imencode('.jpg', small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 
-def _decompress(picture: Any) -> np.ndarray:
+def _decompress(picture: Any) -> tuple[np.ndarray, str]:
+    """Give the pixels, and their encoding."""
     data = np.frombuffer(picture.data, np.uint8)
     image = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
     if image is None:
@@ -89,8 +99,8 @@ def _decompress(picture: Any) -> np.ndarray:
     # image_transport compresses a Bayer mosaic as it is, and names its pattern before the ';'.
     encoding = picture.format.partition(';')[0]
     if encoding.startswith('bayer_') and image.ndim == 2:
-        return _to_bgr(_to_8_bits(image), encoding)
-    return _to_8_bits(image)
+        return _to_8_bits(image), encoding.replace('16', '8')
+    return _to_8_bits(image), 'mono8' if image.ndim == 2 else 'bgr8'
 
 
 def _unpack(picture: Any) -> np.ndarray:
@@ -118,7 +128,8 @@ def _unpack(picture: Any) -> np.ndarray:
 
 def _to_bgr(image: np.ndarray, encoding: str) -> np.ndarray:
     encoding = encoding.replace('16', '8')
-    return image if encoding == 'mono8' else np.asarray(convert_color(image, encoding, 'bgr8'))
+    plain = encoding in ('mono8', 'bgr8')
+    return image if plain else np.asarray(convert_color(image, encoding, 'bgr8'))
 
 
 def _to_8_bits(image: np.ndarray) -> np.ndarray:

@@ -78,6 +78,7 @@ class RobotCar(Source):
             file = f'{CAMERAS[self.camera].model}_distortion_lut.bin'
             self._use_table(Path(options.camera_models).expanduser().resolve() / file)
         self._read_truth(options)
+        self._note_missing_chunks()
 
     def __len__(self) -> int:
         return len(self._stamps)
@@ -89,6 +90,14 @@ class RobotCar(Source):
             png = _Png(f'{folder}/{stamp}.png', f'{encoding}; png')
             picture = _Undistorted(png, self._table) if self._table else png
             yield Frame(1000 * stamp, picture, f'{stamp}.png')
+
+    def _note_missing_chunks(self) -> None:
+        listing = self.path / f'{self.camera.partition("/")[0]}.timestamps'
+        listed = len(listing.read_bytes().split()) // 2 if listing.is_file() else 0
+        if listed > len(self):
+            self.faults.append(
+                f'{listing.name} lists {listed} images, of which {len(self)} are here'
+            )
 
     def _use_table(self, table: Path) -> None:
         if not table.is_file():
