@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>vpr_complement</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>
     Runs several visual place recognition techniques side by side, learns which ones cover each
     other's failures, and fuses the best pair into a pose for a navigation stack.

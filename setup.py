@@ -9,7 +9,7 @@ EXECUTABLES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer',
 
 setup(
     name=NAME,
-    version='0.1.0',
+    version='0.2.0',
     description="Visual place recognition that learns which techniques cover each other's failures",
     license='Apache-2.0',
     python_requires='>=3.10',

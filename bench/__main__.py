@@ -4,7 +4,8 @@ import importlib
 import os
 import sys
 
-NAMES = ['networks', 'fusion', 'robustness', 'integrity', 'report', 'live', 'soak']
+NAMES = ['networks', 'whole', 'search', 'camera', 'gpu', 'techniques', 'training', 'memory']
+NAMES += ['fusion', 'robustness', 'integrity', 'report', 'live', 'soak']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.
 for name in sys.argv[1:] or NAMES:

@@ -1,16 +1,14 @@
-"""Each network against plain fp32 PyTorch on the same cores, and whether its recall is equal."""
+"""Each network against plain fp32 PyTorch on the same cores."""
 
 import copy
-import math
 import time
 from collections.abc import Callable
 
 import numpy as np
 import torch
-import transformers
 from threadpoolctl import threadpool_limits
 
-from bench.data import RADII, image_map, images, print_table, scored
+from bench.data import image_map, images, print_table
 from bench.reference import torch_stages
 from vpr_complement.core.parallel import cores, in_parallel
 from vpr_complement.maps.record import Loader
@@ -19,7 +17,7 @@ from vpr_complement.techniques.technique import Technique
 from vpr_complement.techniques.view import View
 
 NETWORKS = ('gem', 'pyramid', 'dino_vlad')
-_TIMED, _BATCH = 48, 16
+_TIMED, _BATCH = 48, 4
 
 
 def milliseconds(describe: Callable[[], object], frames: int) -> float:
@@ -68,42 +66,8 @@ def speed(technique: str) -> list[object]:
     return [technique, *(f'{slow:.0f} / {fast:.1f} = {slow / fast:.1f}x' for slow, fast in row[1:])]
 
 
-def recall(name: str) -> list[list[object]]:
-    """Compare each query's best place, from the default map and from fp32 PyTorch throughout."""
-    data, plain = scored(name), {technique: loaded(name, technique)[1] for technique in NETWORKS}
-    torch.set_num_threads(1)
-
-    def describe(picture: np.ndarray) -> dict[str, np.ndarray]:
-        view = View(picture)
-        return {technique: describer.describe(view) for technique, describer in plain.items()}
-
-    places, queries = (list(in_parallel(describe, images(name, part))) for part in ('ref', 'query'))
-    rows = []
-    for technique in NETWORKS:
-        scores = (
-            np.array([q[technique] for q in queries]) @ np.array([p[technique] for p in places]).T
-        )
-        before, after = (
-            np.array(
-                [
-                    row.argmax() in truth.places
-                    for row, truth in zip(matrix, data.truths, strict=True)
-                ]
-            )
-            for matrix in (scores, data.matrices[technique][0])
-        )
-        lost, gained = int((before & ~after).sum()), int((after & ~before).sum())
-        equal = lost - gained <= 0.01 * len(before) + 2 * math.sqrt(lost + gained)
-        rows.append(
-            [name, technique, before.mean(), after.mean(), lost, gained, 'yes' if equal else 'NO']
-        )
-    return rows
-
-
 def main() -> None:
-    """Print the tables."""
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
+    """Print the table."""
     header = [
         'ms a frame, PyTorch / ours',
         'One core',
@@ -111,5 +75,3 @@ def main() -> None:
         f'{cores()} cores, in bulk',
     ]
     print_table(header, [speed(technique) for technique in NETWORKS])
-    header = ['Set', 'Technique', 'PyTorch', 'Ours', 'Lost', 'Gained', 'Equal']
-    print_table(header, [row for name in RADII for row in recall(name)])

@@ -17,8 +17,13 @@ class Usage(NamedTuple):
 
 def vpr(*words: object) -> Usage:
     """Run a command to its end."""
+    return python('vpr_complement', *words)
+
+
+def python(module: str, *words: object) -> Usage:
+    """Run any module to its end."""
     start = time.perf_counter()
-    command = [sys.executable, '-m', 'vpr_complement', *map(str, words)]
+    command = [sys.executable, '-m', module, *map(str, words)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -33,7 +33,7 @@ def poses_of(path, **options):
     return [source.truth.at(frame.stamp) for frame in source.frames()]
 
 
-def test_the_real_frames_have_a_bluish_sky_and_no_mosaic_left(data):
+def test_the_real_frames_are_demosaiced_by_their_own_pattern(data):
     source = open_source(data / 'robotcar/2014-05-06-12-54-54')
     images = [decode(frame.picture) for frame in source.frames()]
     assert (len(images), source.camera, images[0].shape) == (5, 'stereo/centre', (960, 1280, 3))

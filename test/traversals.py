@@ -1,4 +1,4 @@
-"""Synthetic traversals in RobotCar's layout: a street that is rebuilt bit by bit, driven on an arc."""
+"""Synthetic traversals in RobotCar's layout, along an arc of a street that is being rebuilt."""
 
 import math
 from datetime import datetime, timedelta, timezone

@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 
 # These libraries read their settings once, as they load. The first two report usage to their
 # makers unless told not to; the third would otherwise decode a small file into gigabytes.

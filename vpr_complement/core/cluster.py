@@ -24,7 +24,7 @@ def workers(scheduler: str | None) -> Iterator[Mapper]:
         import distributed
     except ImportError as error:
         raise VprError('--scheduler needs Dask: install the [cluster] extra') from error
-    logging.getLogger('distributed').setLevel(logging.CRITICAL)
+    logging.getLogger('distributed.client').setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(scheduler, timeout=_CONNECTING, set_as_default=False)
     except (OSError, ValueError) as error:

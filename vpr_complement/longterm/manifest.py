@@ -1,9 +1,9 @@
 """What a long-term benchmark compares, from a YAML file. docs/longterm.md describes it."""
 
 import dataclasses
+import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ class Recording:
 
     name: str
     path: Path
-    date: date | None = None
+    date: datetime.date | None = None
     """By default that of its first frame."""
     unusual: str = ''
     """Why it is left out of the second fit, such as night."""
@@ -132,7 +132,7 @@ def _recordings(listed: Any, base: Path) -> list[Recording]:
         if name in recordings:
             raise ValueError(f'{name} stands twice')
         try:
-            day = date.fromisoformat(entry['date']) if 'date' in entry else None
+            day = datetime.date.fromisoformat(entry['date']) if 'date' in entry else None
         except ValueError:
             raise ValueError(f'write the date {entry["date"]} of {name} as YYYY-MM-DD') from None
         unusual = '' if entry.get('unusual', 'no').lower() in ('no', 'false') else entry['unusual']

@@ -29,6 +29,6 @@ class L1Index(Index):
         return encoded if descriptor.any() else None
 
     def _exactly(self, query: np.ndarray, which: Which) -> Similarities:
-        steps = cv2.batchDistance(query, self.descriptors[which], cv2.CV_32F, normType=cv2.NORM_L1)
-        scores = 1 - steps[0][0] * self.shared['step'] / 65536
+        steps = [cv2.norm(query[0], row, cv2.NORM_L1) for row in self.descriptors[which]]
+        scores = 1 - np.array(steps, np.float32) * self.shared['step'] / 65536
         return Similarities(scores, scores)

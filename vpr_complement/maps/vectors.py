@@ -119,7 +119,8 @@ def _signs(count: int) -> np.ndarray:
 
 
 def _sketch(vectors: np.ndarray, bits: int) -> np.ndarray:
-    """Flip signs at random, and keep the signs of the lowest Fourier terms."""
-    length = 1 << max(vectors.shape[1] - 1, bits - 1).bit_length()
-    spectrum = np.fft.rfft(vectors * _signs(vectors.shape[1]), length)[:, : bits // 2]
+    """Flip signs at random, repeat or fold to this length, and keep the Fourier terms' signs."""
+    repeated = np.tile(vectors, max(1, bits // vectors.shape[1]))
+    flipped = np.pad(repeated * _signs(repeated.shape[1]), [(0, 0), (0, -repeated.shape[1] % bits)])
+    spectrum = np.fft.rfft(flipped.reshape(len(vectors), -1, bits).sum(axis=1))[:, 1:]
     return np.packbits(np.concatenate([spectrum.real, spectrum.imag], axis=1) > 0, axis=1)

@@ -34,7 +34,7 @@ from vpr_complement.ros.messages import fix_message
 from vpr_complement.ros.node import Health, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import GraphParameters, RunParameters, SelectorParameters
 from vpr_complement.ros.statuses import decode_outcome, decode_ticket, encode_answer
-from vpr_complement.ros.subscriptions import Hypothesis, Matched
+from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
 from vpr_complement.sources.pose_messages import position_of, stamp_of
 
 LEARNT = 'learnt.yaml'

@@ -166,10 +166,14 @@ class _Undistorted:
         return getattr(self.raw, name)
 
 
-@lru_cache(2)
 def _source_pixels(table: Path, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the column and the row that each undistorted pixel comes from."""
     if table.stat().st_size != 16 * height * width:
         raise VprError(f'{table} is not a whole table for images of {width}x{height}')
-    columns, rows = np.fromfile(table, '<f8').reshape(2, height, width).astype(np.float32)
+    columns, rows = _read_table(table, table.stat().st_mtime_ns).reshape(2, height, width)
     return columns, rows
+
+
+@lru_cache(2)
+def _read_table(table: Path, modified: int) -> np.ndarray:
+    return np.fromfile(table, '<f8').astype(np.float32)

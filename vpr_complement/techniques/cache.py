@@ -28,6 +28,7 @@ def digest_of(*files: Path, start: bytes = b'') -> str:
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """Hide the advice and progress bars of the libraries that build models."""
+    before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with (
@@ -38,4 +39,4 @@ def quietly() -> Iterator[None]:
             warnings.simplefilter('ignore')
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)

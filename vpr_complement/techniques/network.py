@@ -12,6 +12,7 @@ SIDE = 224
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
+_IMAGENET_LEVELS = (np.arange(256, dtype='f4') * np.float32(1 / 255) - IMAGENET_MEAN) / IMAGENET_STD
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,11 @@ def planes(image: np.ndarray) -> np.ndarray:
 
 def normalised(image: np.ndarray) -> np.ndarray:
     """Give a batch of one RGB image, normalised as for ImageNet."""
-    return np.asarray((planes(image)[:, ::-1] * np.float32(1 / 255) - IMAGENET_MEAN) / IMAGENET_STD)
+    batch = np.empty((1, 3, *image.shape[:2]), np.float32)
+    channels = cv2.split(image)[::-1] if image.ndim == 3 else [image] * 3
+    for channel, levels, plane in zip(channels, _IMAGENET_LEVELS, batch[0], strict=True):
+        cv2.LUT(channel, levels, plane)
+    return batch
 
 
 def stretched(view: View, height: int, width: int) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Running a network on ONNX Runtime: on an NVIDIA GPU where there is one, and else on the CPU."""
 
 import platform
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from vpr_complement.techniques.cache import quietly
 
 Stage = Callable[[np.ndarray], np.ndarray]
 
@@ -23,7 +25,10 @@ def open_session(model: Path, threads: int = 1) -> Stage:
     import onnxruntime
 
     if _CUDA in onnxruntime.get_available_providers():
-        session = GpuSession(gpu_file(model) if gpu_file(model).exists() else model)
+        with quietly():
+            getattr(onnxruntime, 'preload_dlls', int)()
+        reduced = gpu_file(model).exists()
+        session = GpuSession(gpu_file(model) if reduced else model, exact=not reduced)
         if session.usable:
             return session
     return Session(model, threads)
@@ -61,12 +66,52 @@ class Session:
 
 
 class GpuSession:
-    """The same on CUDA."""
+    """The same on CUDA, replayed as a CUDA graph where the model allows that.
 
-    def __init__(self, model: Path) -> None:
-        self.usable = False
-        self._lock = threading.Lock()
+    A graph belongs to the thread that captured it, so each session has a thread of its own.
+    """
+
+    def __init__(self, model: Path, *, exact: bool) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._binding: Any = None
+        self._graph = True
+        self._model, self._exact = model, exact
+        self._session = self._thread.submit(self._load).result()
+        self.usable = _CUDA in self._session.get_providers()
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         """Run the model."""
-        return batch
+        return self._thread.submit(self._run, np.ascontiguousarray(batch)).result()
+
+    def _load(self) -> Any:
+        import onnxruntime
+
+        settings = {'enable_cuda_graph': int(self._graph), 'cudnn_conv_algo_search': 'HEURISTIC'}
+        settings |= {'use_tf32': 0} if self._exact else {'prefer_nhwc': 1}
+        try:
+            with quietly():
+                return onnxruntime.InferenceSession(
+                    str(self._model), _options(1), providers=[(_CUDA, settings)]
+                )
+        except Exception:  # Such as a step that only the CPU has, which rules a graph out.
+            if not self._graph:
+                raise
+            self._graph = False
+            return self._load()
+
+    def _run(self, batch: np.ndarray) -> np.ndarray:
+        import onnxruntime
+
+        name = self._session.get_inputs()[0].name
+        if not self._graph:
+            return np.asarray(self._session.run(None, {name: batch})[0])
+        if self._binding is None:
+            self._input = onnxruntime.OrtValue.ortvalue_from_numpy(batch, 'cuda', 0)
+            self._binding = self._session.io_binding()
+            self._binding.bind_ortvalue_input(name, self._input)
+            self._binding.bind_output(self._session.get_outputs()[0].name, 'cuda')
+            self._session.run_with_iobinding(self._binding)
+            self._output = self._binding.get_outputs()[0]
+        self._input.update_inplace(batch)
+        self._session.run_with_iobinding(self._binding)
+        return np.asarray(self._output.numpy())
