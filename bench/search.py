@@ -59,7 +59,7 @@ def vectors(places: int, queries_a_set: int, folder: Path) -> list[object]:
     for block in rows.blocks():
         flat.add(block)
     rows.path.unlink()
-    index = VectorIndex(folder, places)
+    index = VectorIndex.open(folder, places)
     figures = compare(queries, lambda query: flat.search(query[None], 25)[1][0, 0], index)
     return [f'{places:,} x {flat.d:,}', *figures, index.bytes_for(places) / (4 * places * flat.d)]
 
@@ -79,7 +79,7 @@ def regions(folder: Path) -> list[object]:
         informative = query[query[:, -1] > 0, :-1].T.copy()
         return np.argmax([(place @ informative).max(axis=0).mean() for place in places])
 
-    index = RegionIndex(folder, len(places))
+    index = RegionIndex.open(folder, len(places))
     figures = compare([query for query in queries if query[:, -1].any()], loop, index)
     return [f'CoHOG, {len(places):,}', *figures, index.bytes_for(len(places)) / places.nbytes]
 

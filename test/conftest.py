@@ -9,7 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from vpr_complement.sources.demo import clear, fog, swerving, write_drive
 from vpr_complement.sources.street import Street
+from vpr_complement.techniques.cache import cache_folder
 
+# Tests that move our own cache must not move the hub's with it.
+os.environ.setdefault('HF_HOME', str(cache_folder().with_name('huggingface')))
 threadpool_limits(1, 'blas')  # As vpr does.
 settings.register_profile('seeded', derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile('seeded')

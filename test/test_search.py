@@ -20,7 +20,7 @@ def index_of(kind, descriptors, folder, exact):
     rows = Rows(folder / 'rows', descriptors.shape[1:], exact=exact)
     rows.path.write_bytes(descriptors.astype(rows.dtype).tobytes())
     kind.write(folder, rows)
-    return kind(folder, len(descriptors))
+    return kind.open(folder, len(descriptors))
 
 
 @pytest.mark.parametrize(('exact', 'error'), [(True, 1e-5), (False, 2e-3)])

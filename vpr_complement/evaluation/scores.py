@@ -10,6 +10,7 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Match, Similarities, normalised
+from vpr_complement.maps.vectors import VectorIndex
 from vpr_complement.sources.arrays import read_array
 from vpr_complement.sources.truth_file import BENCHMARK_TRUTH
 from vpr_complement.techniques.technique import unit
@@ -55,15 +56,12 @@ def from_descriptors(name: str, queries: Any, places: Any, origin: str) -> Score
         raise VprError(
             f'{origin}: queries have {queries.shape[1]} values, places {places.shape[1]}'
         )
-    vectors = unit(places.astype(np.float32))
-    mean = vectors[np.isfinite(vectors).all(axis=1)].sum(axis=0) / len(vectors)
-    along_mean, lengths = vectors @ mean, np.linalg.norm(vectors - mean, axis=1)
+    index = VectorIndex.of(unit(places.astype(np.float32)))
+    unscored = np.full(len(places), np.nan)
 
     def row(query: int) -> Similarities:
-        vector = unit(queries[query].astype(np.float32))
-        raw = vectors @ vector
-        centred = raw - along_mean - (vector - mean) @ mean
-        return Similarities(raw, centred / np.maximum(lengths, 1e-12))
+        found = index.compare(unit(queries[query].astype(np.float32)))
+        return found or Similarities(unscored, unscored)
 
     shape = len(queries), len(places)
     return Scores(normalised(name), origin, shape, row, descriptor_bytes=places[0].nbytes)

@@ -25,11 +25,22 @@ class Index(ABC):
 
     PER_ROW: ClassVar[tuple[str, ...]] = ('descriptors',)
     SHARED: ClassVar[tuple[str, ...]] = ()
+    SUMMARY: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, folder: Path, rows: int) -> None:
-        self.arrays = {name: load(folder / f'{name}.npy', rows) for name in self.PER_ROW}
-        self.shared = {name: load(folder / f'{name}.npy') for name in self.SHARED}
-        self.descriptors = self.arrays['descriptors']
+    def __init__(self, arrays: Block) -> None:
+        self.arrays = {name: arrays[name] for name in self.PER_ROW}
+        self.shared = {name: arrays[name] for name in self.SHARED}
+        self.summary = {name: arrays[name] for name in self.SUMMARY if name in arrays}
+        self.descriptors = arrays['descriptors']
+
+    @classmethod
+    def open(cls, folder: Path, rows: int) -> 'Index':
+        """Map an index's files into memory."""
+        summary = [name for name in cls.SUMMARY if (folder / f'{name}.npy').exists()]
+        arrays = {name: load(folder / f'{name}.npy', rows) for name in cls.PER_ROW}
+        return cls(
+            arrays | {name: load(folder / f'{name}.npy') for name in (*cls.SHARED, *summary)}
+        )
 
     @classmethod
     def write(

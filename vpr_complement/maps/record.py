@@ -38,7 +38,7 @@ def network_file(root: Path, name: str) -> Path:
 
 def open_index(root: Path, name: str, record: Record, rows: int) -> Index:
     """Open a technique's descriptors."""
-    return INDEXES[record['index']](technique_folder(root, name), rows)
+    return INDEXES[record['index']].open(technique_folder(root, name), rows)
 
 
 def probe() -> View:

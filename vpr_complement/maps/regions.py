@@ -7,7 +7,7 @@ import numpy as np
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.records import Similarities
 from vpr_complement.maps.index import Block, Index, Which
-from vpr_complement.maps.rows import load, save
+from vpr_complement.maps.rows import save
 from vpr_complement.techniques.precision import spread
 from vpr_complement.techniques.technique import unit
 from vpr_complement.techniques.vlad import vocabulary
@@ -27,14 +27,7 @@ class RegionIndex(Index):
     best of those, comparing each region with just its words' best regions gives a close bound.
     """
 
-    def __init__(self, folder: Path, rows: int) -> None:
-        super().__init__(folder, rows)
-        self._words = None
-        if (folder / 'words.npy').exists():
-            self._words = load(folder / 'words.npy')
-            self._best, self._likeness = (
-                load(folder / f'{n}.npy', rows) for n in ('best', 'likeness')
-            )
+    SUMMARY = ('words', 'best', 'likeness')
 
     @classmethod
     def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
@@ -75,21 +68,22 @@ class RegionIndex(Index):
         return Similarities(scores, scores)
 
     def _estimate(self, query: np.ndarray) -> tuple[Similarities, np.ndarray] | None:
-        if self._words is None:
+        if not self.summary:
             return None
-        likeness, nearest = query @ self._words.T, []
+        codebook, best_regions, table = (self.summary[name] for name in self.SUMMARY)
+        likeness, nearest = query @ codebook.T, []
         for _ in range(_NEAREST_WORDS):
             nearest.append(likeness.argmax(axis=1))
             likeness[np.arange(len(query)), nearest[-1]] = -1
-        counts = np.bincount(nearest[0], minlength=len(self._words)).astype(np.float32)
-        scores = np.einsum('pw,w->p', self._likeness, counts / (255 * len(query)))
+        counts = np.bincount(nearest[0], minlength=len(codebook)).astype(np.float32)
+        scores = np.einsum('pw,w->p', table, counts / (255 * len(query)))
         # Words match better than regions do, by much the same in every place.
         anchors = np.array(spread(range(len(scores)), _ANCHORS))
         scores += (self._exactly(query, anchors).raw - scores[anchors]).mean()
 
         candidates, words, bounds = np.argsort(-scores)[:_BOUNDED], np.array(nearest), []
         for place in candidates:
-            regions = _regions(self.descriptors[place]).take(self._best[place][words], axis=0)
+            regions = _regions(self.descriptors[place]).take(best_regions[place][words], axis=0)
             bounds.append(np.einsum('wqd,qd->wq', regions, query).max(axis=0).sum())
         return Similarities(scores, scores), candidates[np.argsort(bounds)[-_RESCORED:]]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from vpr_complement.core.records import Similarities
 from vpr_complement.maps.index import Block, Index, Which, highest
-from vpr_complement.maps.rows import Rows, load, save, spans
+from vpr_complement.maps.rows import Rows, save, spans
 
 EXHAUSTIVE_BYTES = 96 << 20
 """Descriptors of more than this are searched through their sketches."""
@@ -36,15 +36,19 @@ class VectorIndex(Index):
 
     PER_ROW = ('descriptors', 'terms')
     SHARED = ('mean',)
+    SUMMARY = ('sketches',)
 
-    def __init__(self, folder: Path, rows: int) -> None:
-        super().__init__(folder, rows)
-        self._scales, self._lengths, self._along_mean = np.ascontiguousarray(self.arrays['terms'].T)
-        self._bits = 0
-        if (folder / 'sketches.npy').exists():
-            sketches = load(folder / 'sketches.npy', rows)
-            self._bits = 8 * sketches.shape[1]
-            self._sketches = numkong.hammings_pack(sketches, dtype='uint1')
+    def __init__(self, arrays: Block) -> None:
+        super().__init__(arrays)
+        self._scales, self._lengths, self._along_mean = np.ascontiguousarray(arrays['terms'].T)
+        if self.summary:
+            self._sketches = numkong.hammings_pack(arrays['sketches'], dtype='uint1')
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> 'VectorIndex':
+        """Index vectors in memory, exactly. One that is not finite gets no score."""
+        shared = {'mean': vectors[np.isfinite(vectors).all(axis=1)].sum(axis=0) / len(vectors)}
+        return cls(shared | cls._encode(vectors, shared, exact=True))
 
     @classmethod
     def _fit(cls, rows: Rows) -> Block:
@@ -87,11 +91,12 @@ class VectorIndex(Index):
         )
 
     def _estimate(self, query: _Query) -> tuple[Similarities, np.ndarray] | None:
-        if not self._bits:
+        if not self.summary:
             return None
-        sketch = _sketch(query.residual[None], self._bits)
+        bits = 8 * self.summary['sketches'].shape[1]
+        sketch = _sketch(query.residual[None], bits)
         centred = np.asarray(numkong.hammings_packed(sketch, self._sketches))[0].astype(np.float32)
-        centred *= np.float32(math.pi / self._bits)
+        centred *= np.float32(math.pi / bits)
         np.cos(centred, out=centred)
         raw = centred * query.length
         raw *= self._lengths
