@@ -10,7 +10,7 @@ from vpr_complement.core.settings import make_settings
 from vpr_complement.maps.builder import build_map
 from vpr_complement.maps.fitting import check_weights
 from vpr_complement.maps.map import MANIFEST, PLAN
-from vpr_complement.maps.naming import FORMS, entries, named_techniques
+from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Build, resume or extend the map."""
     given, out = vars(arguments), arguments.out
-    techniques = named_techniques(arguments.techniques or ','.join(DEFAULT_POOL))
+    listed = arguments.techniques or ','.join(DEFAULT_POOL)
+    techniques = named_techniques(listed)
     sampling = make_settings(Sampling, given) if arguments.spacing or arguments.turn else None
     source = open_source(arguments.source, make_settings(SourceOptions, given))
     located = bool(source.truth.known()) or not benchmark_truth(arguments.source)
@@ -54,8 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
             if located:
                 source.require_truth()
             check_weights(techniques)
-            files = (path.partition('.py:')[0] for _, path in entries(arguments.techniques or ''))
-            keep_apart(out, arguments.source, arguments.truth, *files)
+            keep_apart(out, arguments.source, arguments.truth, *paths_in(listed))
             vacate(out, MANIFEST, PLAN, overwrite=True)
         built = build_map(
             source,

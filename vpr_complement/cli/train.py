@@ -8,7 +8,7 @@ from vpr_complement.cli.shared import add_output, add_settings, keep_apart, prog
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import vacate
 from vpr_complement.core.settings import make_settings
-from vpr_complement.maps.naming import FORMS, named_techniques
+from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.maps.trained import TRAINED
 from vpr_complement.sources.detect import open_sources
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     techniques = list(named_techniques(arguments.technique).values())
     if len(techniques) != 1:
         raise VprError(f'--technique must name one technique, not {len(techniques)}')
-    keep_apart(out, *arguments.sources, arguments.truth)
+    keep_apart(out, *arguments.sources, arguments.truth, *paths_in(arguments.technique))
     resuming = (out / WORK).exists() and not (out / TRAINED).exists()
     if not arguments.overwrite and not resuming:
         vacate(out, TRAINED, overwrite=False)

@@ -38,7 +38,7 @@ CREATE TABLE hypotheses (
 CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
 """
 _STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
-_PRUNED = 0.2
+_PRUNED, _MOST_PRUNED = 0.2, 2000
 _ARRAYS = '<u4', '<f4', '<f4'
 
 
@@ -115,15 +115,18 @@ class LogWriter:
         return float(size * (pages - free) / 1e6)
 
     def checkpoint(self, state: Any, *, prune: bool) -> None:
-        """Keep what has been counted of all frames so far, and perhaps delete the oldest fifth."""
+        """Keep what has been counted of all frames so far, and perhaps delete the oldest few."""
         with _using(self._path), self._database as database:
             first, last = _span(database)
             database.execute('DELETE FROM state')
             database.execute('INSERT INTO state VALUES (?, ?)', (last, json.dumps(state)))
             if prune:
-                kept = [min(last, first + math.ceil(_PRUNED * (last - first)))]
-                for table in ('hypotheses', 'pictures'):
-                    database.execute(f'DELETE FROM {table} WHERE frame < ?', kept)
+                kept = [
+                    min(last, first + _MOST_PRUNED, first + math.ceil(_PRUNED * (last - first)))
+                ]
+                first_kept = 'SELECT rowid FROM hypotheses WHERE frame >= ? ORDER BY rowid LIMIT 1'
+                database.execute(f'DELETE FROM hypotheses WHERE rowid < ({first_kept})', kept)
+                database.execute('DELETE FROM pictures WHERE frame < ?', kept)
                 database.execute('DELETE FROM frames WHERE id < ?', kept)
 
     def close(self) -> None:
@@ -169,8 +172,11 @@ class Log:
     def after(self, frame: int) -> Iterator[Observation]:
         """Read the later frames that were there when the log was opened, in order."""
         with self._connect() as database:
+            # Rows are in order of their frames, so neither end of a long log takes a search.
+            before = 'SELECT rowid FROM hypotheses WHERE frame <= ? ORDER BY rowid DESC LIMIT 1'
             rows = database.execute(
-                'SELECT * FROM hypotheses WHERE frame > ? ORDER BY rowid', [frame]
+                f'SELECT * FROM hypotheses WHERE rowid > coalesce(({before}), 0) ORDER BY rowid',
+                [max(frame, self._first - 1)],
             )
             groups = itertools.groupby(rows, lambda row: row[0])
             number, group = next(groups, (None, iter(())))

@@ -119,4 +119,5 @@ def highest(values: np.ndarray, count: int) -> np.ndarray:
     step = max(1, count // 64) | 1
     sample = values[::step]
     rank = max(0, len(sample) - count // step)
-    return np.flatnonzero(values >= np.partition(sample, rank)[rank])[: 4 * count]
+    above = np.flatnonzero(values >= np.partition(sample, rank)[rank])
+    return above[np.argsort(-values[above])[: 2 * count]] if len(above) > 2 * count else above

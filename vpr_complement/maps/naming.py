@@ -43,6 +43,11 @@ def named_techniques(text: str, base: Path = Path()) -> dict[str, Technique]:
     return techniques
 
 
+def paths_in(text: str) -> list[str]:
+    """List the files and folders that a list of techniques names."""
+    return [path.partition('.py:')[0] for _, path in entries(text) if path]
+
+
 def _is_folder(entry: str, base: Path) -> bool:
     return entry.lower() not in {*TECHNIQUES, *entry_points()} and (base / entry).is_dir()
 

@@ -44,8 +44,10 @@ def read_trained(folder: Path) -> Technique:
             raise VprError(f'{folder} is from a newer release of vpr_complement; upgrade')
         technique = Loader(folder).technique(_NAME, record)
         technique.trained_on = [*record['weights'], f'trained@{record["fingerprint"][:16]}']
+        # Its networks are its own, since whitening may make a map store them in fp32.
+        own, technique.is_code = f'{_NAME}_{record["fingerprint"][:8]}', False
         technique.networks = [
-            Network(_NAME, OnnxFile(network_file(folder, name)), **recipe)
+            Network(own, OnnxFile(network_file(folder, name)), **recipe)
             for name, recipe in zip(record['networks'], record['recipes'], strict=True)
         ]
     return technique

@@ -25,12 +25,12 @@ def open_session(model: Path, threads: int = 1) -> Stage:
     import onnxruntime
 
     if _CUDA in onnxruntime.get_available_providers():
-        with quietly():
-            getattr(onnxruntime, 'preload_dlls', int)()
         reduced = gpu_file(model).exists()
-        session = GpuSession(gpu_file(model) if reduced else model, exact=not reduced)
-        if session.usable:
-            return session
+        # An 8-bit network with no other form, as in a map of version 1, is quicker on the CPU.
+        if reduced or b'QuantizeLinear' not in model.read_bytes():
+            session = GpuSession(gpu_file(model) if reduced else model, exact=not reduced)
+            if session.usable:
+                return session
     return Session(model, threads)
 
 
@@ -90,6 +90,8 @@ class GpuSession:
         settings |= {'use_tf32': 0} if self._exact else {'prefer_nhwc': 1}
         try:
             with quietly():
+                if hasattr(onnxruntime, 'preload_dlls'):  # Finds CUDA's libraries from pip.
+                    onnxruntime.preload_dlls()
                 return onnxruntime.InferenceSession(
                     str(self._model), _options(1), providers=[(_CUDA, settings)]
                 )
