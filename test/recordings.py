@@ -84,6 +84,11 @@ def drive(path, folder, truth, start=START):
     messages = []
     for index, file in enumerate(sorted(folder.glob('*.jpg'))):
         stamp = start + index * TICK
-        found = {'/image': compressed(stamp, cv2.imread(str(file))), **truth(stamp, index)}
+        found = {
+            '/image': make(
+                'sensor_msgs/CompressedImage', header(stamp), 'jpeg', np.fromfile(file, np.uint8)
+            ),
+            **truth(stamp, index),
+        }
         messages += [(topic, stamp, message) for topic, message in found.items()]
     return record(path, messages)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 import zstandard
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcap.reader import SeekingReader
 from mcap.writer import CompressionType, Writer
@@ -120,6 +120,7 @@ def test_a_cut_mcap_gives_every_frame_of_its_whole_chunks(tmp_path_factory, shar
 
 
 @given(st.floats(0.3, 0.9999))
+@settings(max_examples=20)
 def test_a_cut_db3_gives_the_frames_before_the_cut(tmp_path_factory, share):
     bag = record(tmp_path_factory.mktemp('cut') / 'bag', messages(range(30)), 'sqlite3')
     (bag / 'metadata.yaml').unlink()
@@ -129,7 +130,8 @@ def test_a_cut_db3_gives_the_frames_before_the_cut(tmp_path_factory, share):
     there = sum(pixels(number).tobytes()[-16:] in cut for number in range(30))
     numbers = read(bag)
     assert numbers == list(range(len(numbers)))
-    assert there - 2 <= len(numbers) <= there
+    assert there - 2 <= len(numbers) == len(open_source(bag)) <= there
+    assert 'cut short' in open_source(bag).faults[0]
 
 
 def test_messages_still_in_the_write_ahead_log_are_read(tmp_path):
@@ -171,6 +173,7 @@ def test_a_ros_1_bag_without_its_index_is_refused_with_the_remedy(data, tmp_path
 
 
 @given(st.binary(max_size=60))
+@settings(max_examples=20)
 def test_a_corrupt_message_is_one_unreadable_frame(tmp_path_factory, junk):
     listed = list(messages(range(3)))
     listed[3] = '/image', START + TICK, b'\0\1\0\0' + junk

@@ -38,7 +38,8 @@ def recall(place_map, source, *more):
 
 
 def refused(place_map, source):
-    return refusal('evaluate', place_map, source, '--out', source.with_suffix('.run'))
+    run = source.with_suffix('.run')
+    return refusal('evaluate', place_map, source, '--out', run, '--techniques', 'hog')
 
 
 @pytest.mark.parametrize('kind', ['Odometry', 'PoseStamped', 'PoseWithCovarianceStamped'])

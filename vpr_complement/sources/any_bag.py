@@ -19,7 +19,7 @@ class AnyBag(Bag):
     def __init__(
         self, path: Path, files: Sequence[Path], options: SourceOptions, origin: Geodetic | None
     ) -> None:
-        self.guesses: dict[str, str] = {}
+        self.guesses: dict[str, Any] = {}
         """The options that would make the same choices."""
         super().__init__(path, files, options, origin)
 

@@ -1,6 +1,5 @@
 """One file of a bag, in each storage format. A ROS 2 file that was cut short gives what it has."""
 
-import sqlite3
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -9,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import apsw
 import zstandard
 from mcap.reader import NonSeekingReader, SeekingReader
 from rosbags.rosbag1 import Reader, ReaderError
@@ -91,16 +91,24 @@ def _topic(channel: Any, schema: Any) -> Topic:
 
 
 class Sqlite(Storage):
-    """Read by row, since an index may point to pages that never reached the disk."""
+    """Read by row, since an index may point to pages that never reached the disk.
+
+    The standard library's sqlite3 reads a row ahead, and so would lose the last whole one.
+    """
 
     def _count(self) -> None:
         with closing(self._connect()) as database:
             topics = self._topics(database)
-            self.counts.update(dict.fromkeys(topics.values(), 0))
-            for (number,) in database.execute('SELECT topic_id FROM messages NOT INDEXED'):
-                self.counts[topics[number]] += 1
-        with closing(self._connect(lenient=False)) as database:
-            database.execute('SELECT data FROM messages ORDER BY id DESC LIMIT 1').fetchall()
+        self.counts.update(dict.fromkeys(topics.values(), 0))
+        try:
+            with closing(self._connect(lenient=False)) as database:
+                database.execute('SELECT data FROM messages ORDER BY id DESC LIMIT 1').fetchall()
+                numbers = database.execute('SELECT topic_id FROM messages NOT INDEXED')
+                self.counts.update(Counter(topics[number] for (number,) in numbers))
+        except apsw.Error:  # Only reading the messages shows how many are whole.
+            for topic, _, _ in self._records([name for name, _ in topics.values()]):
+                self.counts[topic] += 1
+            raise
 
     def _records(self, names: Collection[str]) -> Iterator[Record]:
         with closing(self._connect()) as database:
@@ -112,16 +120,16 @@ class Sqlite(Storage):
             for number, time, data in database.execute(query, list(topics)):
                 yield topics[number], time, data
 
-    def _connect(self, *, lenient: bool = True) -> sqlite3.Connection:
+    def _connect(self, *, lenient: bool = True) -> apsw.Connection:
         # The last messages may be in a write-ahead log, which an immutable database leaves unread.
         mode = 'mode=ro' if Path(f'{self.path}-wal').exists() else 'immutable=1'
         address = f'{self.path.resolve().as_uri()}?{mode}'
-        database = sqlite3.connect(address, uri=True, check_same_thread=False)
+        database = apsw.Connection(address, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
         # This writes nothing, but lets a file be opened that is shorter than its header says.
         database.execute(f'PRAGMA writable_schema = {lenient:d}')
         return database
 
-    def _topics(self, database: sqlite3.Connection) -> dict[int, Topic]:
+    def _topics(self, database: apsw.Connection) -> dict[int, Topic]:
         return {row[0]: row[1:] for row in database.execute('SELECT id, name, type FROM topics')}
 
 

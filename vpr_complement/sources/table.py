@@ -80,11 +80,14 @@ def read_table(
 ) -> list[Row]:
     """Read the rows under the first line that `is_header` accepts, skipping empty ones."""
     text = read_text(path)
-    for number, line in enumerate(text.split('\n', _HEADER_WITHIN)[:_HEADER_WITHIN], 1):
-        for separator in ',;\t| ':
-            names = [_column(cell, aliases) for cell in _split([line[:10_000]], separator)[0]]
-            if is_header(set(names)):
-                return _rows(path, text, number, names, separator)
+    try:
+        for number, line in enumerate(text.split('\n', _HEADER_WITHIN)[:_HEADER_WITHIN], 1):
+            for separator in ',;\t| ':
+                names = [_column(cell, aliases) for cell in _split([line[:10_000]], separator)[0]]
+                if is_header(set(names)):
+                    return _rows(path, text, number, names, separator)
+    except csv.Error as error:
+        raise VprError(f'{path}: {error}') from error
     raise VprError(f'{path} has no header line with the columns {expected}')
 
 
@@ -101,10 +104,7 @@ def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
 def _rows(path: Path, text: str, header: int, names: list[str], separator: str) -> list[Row]:
     if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise VprError(f'{path}, line {header}: the column {twice[0]} stands twice')
-    try:
-        body = _split(io.StringIO(text).readlines()[header:], separator)
-    except csv.Error as error:
-        raise VprError(f'{path}: {error}') from error
+    body = _split(io.StringIO(text).readlines()[header:], separator)
     commas = [cell for cells in body for cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
     decimal_comma = any(not _MAY_BE_THOUSANDS.fullmatch(cell) for cell in commas)
     rows = []
