@@ -1,3 +1,4 @@
+import importlib.util
 import os
 
 import numpy as np
@@ -23,12 +24,15 @@ def test_this_installation_runs_the_nodes_and_loads_a_map(street):
     )
 
 
-def test_a_damaged_map_and_a_workspace_on_another_python_are_named(own_map, tmp_path):
+def test_a_damaged_map_mixed_ros_and_a_workspace_on_another_python_are_named(own_map, tmp_path):
     (own_map / 'techniques/hog/descriptors.npy').write_bytes(b'')
     (tmp_path / 'lib/vpr_complement').mkdir(parents=True)
     (tmp_path / 'lib/vpr_complement/vpr_gate').write_text('#!/elsewhere/python3\n')
     prefixes = f'{tmp_path}:{os.environ.get("AMENT_PREFIX_PATH", "")}'
-    _, (workspace, damaged) = doctor('--map', own_map, AMENT_PREFIX_PATH=prefixes)
+    (tmp_path / 'share/rclpy').mkdir(parents=True)
+    _, (*mixed, workspace, damaged) = doctor('--map', own_map, AMENT_PREFIX_PATH=prefixes)
+    wheels = importlib.util.find_spec('ros_wheels_bootstrapper')
+    assert ['without the [ros] extra' in line for line in mixed] == ([True] if wheels else [])
     assert 'starts the nodes on /elsewhere/python3' in workspace
     assert '-m colcon build' in workspace
     assert 'is damaged' in damaged

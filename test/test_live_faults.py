@@ -2,7 +2,10 @@
 
 import importlib.util
 import math
+import os
 import resource
+import subprocess
+import sys
 import time
 
 import cv2
@@ -21,6 +24,7 @@ from vpr_complement.core.trajectory import SECOND, Pose
 from vpr_complement.evaluation.log import Log
 from vpr_complement.ros import topics
 from vpr_complement.ros.graph import robot_graph
+from vpr_complement.ros.isolation import private_domain
 from vpr_complement.ros.messages import as_bytes, header, image_message, truth_message
 from vpr_complement.sources.pixels import Raw, decode
 from vpr_complement.sources.pose_messages import stamp_of
@@ -119,8 +123,9 @@ def test_incompatible_qos_and_odometry_are_named_and_the_camera_may_change(stree
         images = bot.node.create_publisher(Image, 'image', 5)
         truth = bot.node.create_publisher(Odometry, 'ground_truth', 5)
         bot.until_up(images, truth)
+        assert 'QoS' not in bot.health('gate')[-1].message
         ekf, rival = bot.add_node('ekf'), bot.add_node('rival')
-        ekf.create_subscription(PoseWithCovarianceStamped, 'pose', print, topics.latched())
+        ekf.create_subscription(PoseWithCovarianceStamped, 'pose', lambda _: None, topics.latched())
         bot.until_warned('gate', 'incompatible QoS on /pose, from selector to ekf: Volatile')
         rival.create_publisher(PointCloud2, 'hypotheses/hog', qos_profile_sensor_data)
         bot.until_warned('gate', '/hypotheses/hog, from rival to selector: Best effort')
@@ -189,3 +194,12 @@ def test_tf_is_truth_unless_our_own_poses_feed_it(street, tmp_path):
         bot.until(lambda: drive() is None)
         assert [drive() for _ in range(3)] == [None] * 3
     assert summary(tmp_path)['techniques']['hog']['recall_at_1'] == 1
+
+
+def test_a_parameter_file_that_is_not_yaml_is_named_in_one_line(tmp_path):
+    (file := tmp_path / 'robot.yaml').write_text('/**:\n\tros__parameters:\n\t\tdeadline: 2\n')
+    command = [sys.executable, '-m', 'vpr_complement.ros.gate', '--ros-args', '--params-file', file]
+    with private_domain() as environment:
+        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert (done.returncode, 'Traceback' in done.stderr) == (2, False)
+    assert str(file) in done.stderr.splitlines()[-1]

@@ -65,7 +65,7 @@ _EXTRAS = [
     _Check('truth from TF', 'import tf2_msgs.msg', "that needs a distribution's tf2_msgs", False),
     _Check(
         'viewer',
-        "import cv_bridge, message_filters; cv_bridge.getCvType('bgr8')",
+        "import cv_bridge, message_filters; cv_bridge.CvBridge().encoding_to_cvtype2('bgr8')",
         f'that needs message_filters and cv_bridge; {_NUMPY_1}',
         False,
     ),
