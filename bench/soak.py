@@ -116,7 +116,9 @@ class Drive:
             self._frame(calm)
             if self._step % 100 == 0 and self.sent >= frames * WARM_UP:
                 for name, process in self._supervisor.processes.items():
-                    self.memory[name].append(psutil.Process(process.pid).memory_info().rss)
+                    # The kernel evicts pages of libraries at will, which would hide a leak.
+                    memory = psutil.Process(process.pid).memory_info()
+                    self.memory[name].append(memory.rss - memory.shared)
         self._until(lambda: not self._unscored)
 
     def _upset(self, killed: str | None) -> None:
@@ -224,7 +226,7 @@ def main(frames: int = FRAMES) -> None:
     print_table(['Fault', 'Times'], [list(item) for item in sorted(drive.faults.items())])
     growth = {name: max(sizes) / sizes[0] - 1 for name, sizes in drive.memory.items()}
     print_table(
-        ['Node', 'Resident MB after warm-up', 'Peak', 'Growth'],
+        ['Node', 'Private MB after warm-up', 'Peak', 'Growth'],
         [
             [name, f'{sizes[0] / 1e6:.1f}', f'{max(sizes) / 1e6:.1f}', f'{growth[name]:.1%}']
             for name, sizes in drive.memory.items()
