@@ -79,8 +79,14 @@ class Robot:
         self.heard['/diagnostics'].clear()
 
     def until_up(self, *publishers):
-        """Wait until every node has spoken, and the gate has passed the camera on."""
-        self.until(lambda: all(self.health(name) for name in self.specs))
+        """Wait until every node has found every other, and the gate has passed the camera on."""
+
+        def sees_all(name):
+            reports = (values_of(status)['discovered'] for status in self.health(name))
+            # Twice, since a node is found a moment before its topics are.
+            return sum(self.specs.keys() <= set(names) for names in reports) >= 2
+
+        self.until(lambda: all(map(sees_all, self.specs)))
         self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
         watchers = sum(spec.kind == 'technique' for spec in self.specs.values())
         self.until(lambda: self.node.count_subscribers(topics.GATED_IMAGE) >= watchers)

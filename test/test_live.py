@@ -97,9 +97,7 @@ def test_a_looping_bag_repeated_stamps_and_a_restarted_evaluator_skew_no_count(s
         bot.supervisor.processes['evaluator'].wait()
         bot.heard['/diagnostics'].clear()
         bot.supervisor.start(bot.specs['evaluator'])
-        bot.until(
-            lambda: len(bot.health('evaluator')) >= 2 and camera.truth.get_subscription_count()
-        )
+        bot.until_up(camera.truth)
         camera.show(9)
         bot.until(lambda: len(Log(tmp_path)) == 11)
     result = summary(tmp_path)
