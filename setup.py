@@ -24,6 +24,7 @@ setup(
         (f'share/{NAME}/config', glob('config/*')),
     ],
     install_requires=[
+        'apsw>=3.40',
         'jinja2>=3',
         'matplotlib>=3.7',
         'mcap>=1.2',

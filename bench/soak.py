@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +43,6 @@ from vpr_complement.sources.pose_messages import stamp_of
 from vpr_complement.sources.street import Street
 from vpr_complement.techniques.cohog import CoHog
 from vpr_complement.techniques.hog import Hog
-from vpr_complement.techniques.registry import TECHNIQUES
 
 FRAMES = 100_000
 PLACES, SIDE = 100, 64
@@ -56,16 +54,6 @@ FLAT = 0.05
 _KILLED = ('evaluator', 'selector', 'hog', 'cohog')
 _LEAD = 16
 """The most frames that the camera runs ahead of a healthy evaluator."""
-
-
-@dataclass
-class _SmallHog(Hog):
-    side: int = SIDE
-
-
-@dataclass
-class _SmallCoHog(CoHog):
-    side: int = SIDE
 
 
 def _place(stamp: Stamp) -> int:
@@ -193,8 +181,8 @@ class Drive:
 
 def _small_map(root: Path) -> Map:
     write_drive(root / 'street', Street(PLACES), ((float(x), clear) for x in range(PLACES)))
-    with mock.patch.dict(TECHNIQUES, hog=_SmallHog, cohog=_SmallCoHog):
-        return build_map(open_source(root / 'street'), root / 'map', ['hog', 'cohog'])
+    techniques = {'hog': Hog(side=SIDE), 'cohog': CoHog(side=SIDE)}
+    return build_map(open_source(root / 'street'), root / 'map', techniques)
 
 
 def _misjudged(run: Path) -> int:

@@ -77,9 +77,12 @@ class Gate(Generic[Payload]):
 class Census:
     """Counts as dropped the frames whose tickets were missed, as they are during a restart."""
 
-    def __init__(self, counted: int) -> None:
-        """Start from the frames that a run has counted already, scored or dropped."""
+    def __init__(self, counted: int = 0) -> None:
         self._number = counted
+
+    def start(self, counted: int) -> None:
+        """Start from the frames that a run has counted already, unless tickets have come since."""
+        self._number = self._number or counted
 
     def settle(self, ticket: Ticket) -> Ticket:
         """Give the next ticket that is scored, with every frame since the last as dropped."""

@@ -42,7 +42,7 @@ _KEPT_IMAGES = 4
 class EvaluatorNode(Node):
     """A shell around `Evaluator`. The stack closes the run."""
 
-    def __init__(self, stack: ExitStack, **options: Any) -> None:
+    def __init__(self, stack: ExitStack, census: Census, **options: Any) -> None:
         super().__init__('evaluator', **options)
         graph, own = declare(self, GraphParameters), declare(self, EvaluatorParameters)
         scoring = declare(self, ScoringSettings)
@@ -58,7 +58,8 @@ class EvaluatorNode(Node):
                 self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2, raw=True
             )
         so_far = self._evaluator.summary()
-        self._census = Census(so_far['frames'] + so_far['dropped'])
+        self._census = census
+        census.start(so_far['frames'] + so_far['dropped'])
         stack.callback(self._flush)
         self._judge = Judge(place_map.places, scoring)
         self._alignment = Alignment(place_map.places, self._judge.radius, scoring.window)
@@ -176,7 +177,8 @@ class EvaluatorNode(Node):
 
 def main() -> int:
     """Run the node."""
-    return run_node(EvaluatorNode)
+    census = Census()  # It outlives a swap of maps, as the gate's numbering may.
+    return run_node(lambda stack: EvaluatorNode(stack, census))
 
 
 if __name__ == '__main__':

@@ -70,6 +70,7 @@ def report_health(node: Node, health: Callable[[], Health]) -> None:
 
     def publish() -> None:
         problems, values = health()
+        values['discovered'] = sorted(node.get_node_names())
         for problem in set(problems) - logged:
             node.get_logger().warning(problem)
         logged.clear()

@@ -9,7 +9,7 @@ from vpr_complement.techniques.hog import Hog
 from vpr_complement.techniques.models.caffe import calc_encoder
 from vpr_complement.techniques.view import View
 
-_EPOCHS, _BATCH, _RATE = 6, 8, 1e-3
+_EPOCHS, _BATCH, _RATE = 6, 8, 3e-4
 _TARGET = Hog(side=160)
 
 
@@ -18,9 +18,9 @@ def train_encoder(images: np.ndarray) -> nn.Module:
     random = np.random.default_rng(0)
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        encoder, values = calc_encoder(), len(_hog(images[0, 0]))
-        decoder = nn.Sequential(nn.Flatten(), nn.Linear(1064, values))
-    nn.init.constant_(encoder.get_parameter('conv3.bias'), 0.1)  # Four channels die easily.
+        encoder, usual = calc_encoder(), np.mean([_hog(image) for image in images[:, 0]], axis=0)
+        decoder = nn.Sequential(nn.Flatten(), nn.Linear(1064, len(usual), bias=False))
+    encoder.relu3 = nn.LeakyReLU(0.1)  # On so few images, a plain ReLU's four channels may all die.
     model = nn.Sequential(encoder, decoder)
     optimiser = torch.optim.Adam(model.parameters(), _RATE)
     order = np.concatenate([random.permutation(len(images)) for _ in range(_EPOCHS)])
@@ -28,9 +28,9 @@ def train_encoder(images: np.ndarray) -> nn.Module:
         chosen = images[order[start : start + _BATCH], 0]
         pairs = [random.permutation([image, _warped(image, random)]) for image in chosen]
         shown = torch.from_numpy(np.array([first for first, _ in pairs]))[:, None]
-        wanted = torch.from_numpy(np.array([_hog(second) for _, second in pairs]))
+        wanted = torch.from_numpy(np.array([_hog(second) - usual for _, second in pairs]))
         optimiser.zero_grad()
-        nn.functional.mse_loss(model(shown), wanted * values**0.5).backward()
+        nn.functional.mse_loss(model(shown), wanted * len(usual) ** 0.5).backward()
         optimiser.step()
     return encoder
 
