@@ -21,8 +21,6 @@ MIN_AGREEMENT = 0.985
 _CHECKED = 16
 _CALIBRATED = 16
 _TOO_FEW = 8
-_WIDE_RANGE = ['Pow', 'Clip', 'ReduceMean']
-"""GeM's cubes overflow fp16."""
 
 
 def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) -> None:
@@ -115,10 +113,9 @@ def _quantised(network: Network, batches: list[np.ndarray], scratch: Path) -> Pa
 def _halve(reference: Path, out: Path) -> None:
     import onnx
     from onnxruntime.transformers import float16
+    from onnxscript import ir
+    from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
-    model = float16.convert_float_to_float16(
-        onnx.load(reference),
-        keep_io_types=True,
-        op_block_list=[*float16.DEFAULT_OP_BLOCK_LIST, *_WIDE_RANGE],
-    )
+    fused = ir.to_proto(optimize_for_ort(ir.load(reference))[0])
+    model = float16.convert_float_to_float16(fused, keep_io_types=True)
     onnx.save(model, out, format='protobuf')

@@ -87,7 +87,11 @@ class GpuSession:
         import onnxruntime
 
         settings = {'enable_cuda_graph': int(self._graph), 'cudnn_conv_algo_search': 'HEURISTIC'}
-        settings |= {'use_tf32': 0} if self._exact else {'prefer_nhwc': 1}
+        settings |= (
+            {'use_tf32': 0}
+            if self._exact
+            else {'prefer_nhwc': int(b'MatMul' not in self._model.read_bytes())}
+        )
         try:
             with quietly():
                 if hasattr(onnxruntime, 'preload_dlls'):  # Finds CUDA's libraries from pip.

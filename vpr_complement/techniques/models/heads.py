@@ -19,8 +19,10 @@ class GemPooling(nn.Module):
         """Pool a batch of feature maps."""
         if self._maximum:
             return features.amax((2, 3))
-        powers = features.float().clamp(min=1e-6).pow(self.exponent[:, None, None])
-        return powers.mean((2, 3)).pow(1 / self.exponent)
+        features = features.float().clamp(min=1e-6)
+        peaks = features.amax((2, 3), keepdim=True)  # The powers themselves would overflow fp16.
+        powers = (features / peaks).pow(self.exponent[:, None, None])
+        return powers.mean((2, 3)).pow(1 / self.exponent) * peaks.flatten(1)
 
 
 class RandomProjection(nn.Module):
