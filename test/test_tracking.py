@@ -143,3 +143,45 @@ def test_no_initial_pose_is_offered_when_unsure_stale_or_without_heading():
     assert 'no heading' in relocalizer.offer(0.1)
     relocalizer.observe(7, Pose(1, 2, 0, 0), Fix(0, 0.5, False, 0.25, 0.01))
     assert 'no trusted fix' in relocalizer.offer(0.1)
+
+
+def follow(rows):
+    """Give the answers to rows of scores, without truth or odometry."""
+    calibrator, selector = Calibrator(PLACES), Selector(line(PLACES), 'a', 2.0)
+    return [selector.answer(n, {'a': calibrator.hypothesis(row)}) for n, row in enumerate(rows)]
+
+
+def test_the_track_coasts_through_a_tunnel_and_gives_no_pose_there():
+    random, path = np.random.default_rng(0), list(range(140))
+    dark = random.standard_normal(PLACES)
+    dark[100:120] = 5 + 0.3 * dark[100:120]
+    answers = follow(
+        dark + 0.05 * random.standard_normal(PLACES)
+        if 100 <= place < 120
+        else noisy_scores(random, PLACES, place, 6)
+        for place in path
+    )
+    assert share_right(fixes(answers)[100:120], path[100:120]) > 0.9
+    assert not any(answer.fix.accepted for answer in answers[102:120])
+
+
+@pytest.mark.parametrize('noise', [0, 0.01, 0.2])
+def test_the_track_stops_with_the_robot(noise):
+    random = np.random.default_rng(0)
+    rows = [noisy_scores(random, PLACES, place, 6) for place in range(60)]
+    rows += [rows[-1] + noise * random.standard_normal(PLACES) for _ in range(200)]
+    assert share_right(fixes(follow(rows))[60:], 59) == 1
+
+
+def test_the_track_keeps_up_with_a_robot_that_creeps():
+    random, path = np.random.default_rng(0), np.arange(100, 140, 0.05)
+    humps = np.exp(-(((np.arange(PLACES) - np.arange(150)[:, None]) / 3) ** 2))
+    views = 6 * humps + 0.5 * random.standard_normal(humps.shape)
+    rows = ((1 - at % 1) * views[int(at)] + at % 1 * views[int(at) + 1] for at in path)
+    assert share_right(fixes(follow(rows)), path) > 0.95
+
+
+def test_a_track_that_runs_off_the_routes_end_is_given_up_at_once():
+    random, path = np.random.default_rng(0), [*range(500, PLACES), *range(300, 310)]
+    answers = follow(noisy_scores(random, PLACES, place, 6) for place in path)
+    assert share_right(fixes(answers)[-10:], path[-10:]) == 1

@@ -55,14 +55,15 @@ class Calibrator:
         if not scored.all():
             scores = np.where(scored, scores, np.median(scores[scored]))
             raw = np.where(scored, raw, -np.inf)
-        evidence = self._evidence(scores)
-        places = shortlist(raw, np.where(scored, evidence, -np.inf))
+        evidence, best = self._evidence(scores)
+        places = _by_score(raw, best if scored.all() else top(np.where(scored, evidence, -np.inf)))
         places = places[scored[places]]
         return Hypothesis(
             places.astype(np.uint32), raw[places].astype(np.float32), evidence[places], latency
         )
 
-    def _evidence(self, scores: np.ndarray) -> np.ndarray:
+    def _evidence(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each place's evidence, and the places with the most."""
         places = len(scores)
         residual = _standardised(scores) - self._bias
         limit = _CLIP * _deviation(residual)
@@ -86,7 +87,7 @@ class Calibrator:
         new = (likeness < np.where(recent, _SAME_VIEW_LATELY, _SAME_VIEW)).all() and pattern.any()
         if new and self._repeats.admits((best, evidence[best] - evidence[best].min())):
             self._learn(clipped, residual, pattern, likeness)
-        return evidence
+        return evidence, best
 
     def _learn(
         self, clipped: np.ndarray, residual: np.ndarray, pattern: np.ndarray, likeness: np.ndarray
@@ -130,9 +131,21 @@ def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
     return np.concatenate([above, np.flatnonzero(values == least)[: count - len(above)]])
 
 
+def distinct(*lists: np.ndarray) -> np.ndarray:
+    """Give the values in any of these, sorted. On short lists, np.unique is far slower."""
+    values = np.sort(np.concatenate(lists, axis=None))
+    first = np.ones(len(values), bool)
+    first[1:] = values[1:] != values[:-1]
+    return np.asarray(values[first])
+
+
 def shortlist(scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """Give the indices of the best by score and the best by evidence, highest score first."""
-    chosen = np.union1d(top(scores), top(evidence))
+    return _by_score(scores, top(evidence))
+
+
+def _by_score(scores: np.ndarray, included: np.ndarray) -> np.ndarray:
+    chosen = distinct(top(scores), included)
     return np.asarray(chosen[np.argsort(-scores[chosen], kind='stable')])
 
 

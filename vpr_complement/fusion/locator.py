@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.places import Places
-from vpr_complement.core.records import Fix, Hypothesis, Truth
+from vpr_complement.core.records import TOP_K, Fix, Hypothesis, Truth
 from vpr_complement.core.trajectory import Stamp, wrap
 from vpr_complement.fusion.fuser import Fusion
 from vpr_complement.fusion.integrity import HEADING_TOLERANCE, Cues, Integrity
@@ -37,6 +37,7 @@ class Locator:
         self._places, self._radius, self._min_confidence = places, radius, min_confidence
         self._tracker = Tracker(len(places)) if route else None
         self._cues = Cues()
+        self._scores: list[bytes] = []
         self.latest: Located | None = None
         self.integrity = Integrity(radius)
 
@@ -60,14 +61,20 @@ class Locator:
             return self._located(place, float(probabilities[np.isin(places, same)].sum()), None)
 
         moved = None if travel is None else travel / self._places.spacing
-        novelty = tracker.update(stamp, places, logits, moved)
+        # Calibration drifts, so only the best raw scores show that an image has come again.
+        scores = [
+            h.places[:TOP_K].tobytes() + h.scores[:TOP_K].tobytes() for h in hypotheses.values()
+        ]
+        repeated, self._scores = scores == self._scores, scores
+        novelty = tracker.update(stamp, (places, logits), moved, repeated=repeated)
         if not len(tracker.places):
             return None
+        place = tracker.best()
         if self.latest and not novelty:
             # A frozen camera or a dark tunnel looks like a standstill. Only odometry can tell.
-            fix = replace(self.latest.fix, accepted=self.latest.fix.accepted and travel is not None)
+            fix, stands = self.latest.fix, travel is not None and place == self.latest.fix.place
+            fix = replace(fix, place=place, accepted=fix.accepted and stands)
             return Located(fix, self.latest.cues, news=False)
-        place = tracker.best()
         alike = self._alike(place)
         if (
             self.latest
