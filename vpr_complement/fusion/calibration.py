@@ -139,6 +139,12 @@ def distinct(*lists: np.ndarray) -> np.ndarray:
     return np.asarray(values[first])
 
 
+def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Mark the values that are wanted. On short lists, np.isin is far slower."""
+    wanted = np.sort(wanted)
+    return np.asarray(wanted.searchsorted(values) < wanted.searchsorted(values, 'right'))
+
+
 def shortlist(scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """Give the indices of the best by score and the best by evidence, highest score first."""
     return _by_score(scores, top(evidence))

@@ -9,6 +9,7 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TOP_K, Hypothesis, Team
+from vpr_complement.fusion.calibration import among, distinct
 
 MAX_TEAMS = 6000
 
@@ -41,18 +42,21 @@ class Fusion:
 
     def chances(self, right_places: np.ndarray) -> np.ndarray:
         """Give the share of each team's listed probability that is on the right places."""
-        right = self.probabilities @ np.isin(self.places, right_places, kind='sort')
+        right = self.probabilities @ among(self.places, right_places)
         return right / np.maximum(self.probabilities.sum(axis=1), 1e-300)
 
-    def merits(self, right_places: np.ndarray, frames: int) -> np.ndarray:
-        """Score the teams for ranking them, after this many frames.
+    def merits(
+        self, right_places: np.ndarray, frames: int, chances: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Score the teams for ranking them, after this many frames, from their chances if known.
 
         Chances are less noisy than hits, but favour a team that is sure over one that is right more
         often. So hits take over as the frames add up.
         """
         share = _HITS * frames / (frames + _HITS_AFTER)
-        hits = np.isin(self.best(), right_places, kind='sort')
-        return (1 - share) * self.chances(right_places) + share * hits
+        hits = among(self.best(), right_places)
+        chances = self.chances(right_places) if chances is None else chances
+        return (1 - share) * chances + share * hits
 
     def hypothesis(self, team: int) -> Hypothesis:
         """Give a team's shortlist, with probabilities for scores."""
@@ -115,7 +119,7 @@ class Fuser:
         """Fuse one frame. A team's result does not depend on techniques outside it."""
         self.admit(hypotheses)
         lists = {name: _above_floor(hypothesis) for name, hypothesis in hypotheses.items()}
-        places = np.unique(np.concatenate([np.zeros(0, int), *(p for p, _ in lists.values())]))
+        places = distinct(np.zeros(0, int), *(p for p, _ in lists.values()))
         features = np.zeros((len(self.techniques), len(places)))
         absent = np.ones(len(self.techniques))
         for row, name in enumerate(self.techniques):
@@ -130,7 +134,7 @@ class Fuser:
         if not len(right_places):
             return
         features, probabilities = fusion.features.T, fusion.probabilities
-        right = np.isin(fusion.places, right_places, kind='sort')
+        right = among(fusion.places, right_places)
         logits = fusion.logits[:, right]
         peak = logits.max(axis=1, keepdims=True, initial=0)
         wanted = np.exp(logits - peak)

@@ -10,6 +10,7 @@ import numpy as np
 from vpr_complement.core.places import Places
 from vpr_complement.core.records import TOP_K, Fix, Hypothesis, Truth
 from vpr_complement.core.trajectory import Stamp, wrap
+from vpr_complement.fusion.calibration import among
 from vpr_complement.fusion.fuser import Fusion
 from vpr_complement.fusion.integrity import HEADING_TOLERANCE, Cues, Integrity
 from vpr_complement.fusion.tracker import Tracker
@@ -57,8 +58,8 @@ class Locator:
             if not len(places):
                 return None
             place = int(places[logits.argmax()])
-            same = self._alike(place) if self._places.located else [place]
-            return self._located(place, float(probabilities[np.isin(places, same)].sum()), None)
+            same = self._alike(place) if self._places.located else np.array([place])
+            return self._located(place, float(probabilities[among(places, same)].sum()), None)
 
         moved = None if travel is None else travel / self._places.spacing
         # Calibration drifts, so only the best raw scores show that an image has come again.
@@ -83,8 +84,8 @@ class Locator:
         ):
             self._cues.restart()
         cues = self._cues.observe(
-            float(tracker.posterior[np.isin(tracker.places, alike, kind='sort')].sum()),
-            float(probabilities[np.isin(places, alike, kind='sort')].sum()),
+            float(tracker.posterior[among(tracker.places, alike)].sum()),
+            float(probabilities[among(places, alike)].sum()),
             novelty,
             hypotheses,
             alike,

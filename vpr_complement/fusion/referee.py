@@ -43,13 +43,13 @@ class Referee:
         """Score one frame."""
         self._frames += 1
         members = self._fuser.members[: len(fusion.answered)]
+        chances = fusion.chances(right_places)
         if criterion == 'fused_recall':
-            merits = fusion.merits(right_places, self._frames)
+            merits = fusion.merits(right_places, self._frames, chances)
         else:
             # Beside a fixed primary, complementarity ranks the pairs as MAPE does.
             right = set(right_places.tolist())
             merits = members @ [raw_best.get(name) in right for name in self._fuser.techniques] > 0
-        chances = fusion.chances(right_places)
         for team in np.flatnonzero((members.sum(axis=1) == 1) & fusion.answered).tolist():
             (name,), chance = self._fuser.teams[team], float(chances[team])
             self._form[name] = self._form.get(name, 0.5) * (1 - _FORM_RATE) + chance * _FORM_RATE

@@ -13,9 +13,12 @@ _ALLOWED = 4
 
 def cosine(first: Shortlist, second: Shortlist) -> float:
     """Compare two shortlists: 1 if they are in proportion, 0 if they share no place."""
-    _, here, there = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
     lengths = math.sqrt((first[1] @ first[1]) * (second[1] @ second[1]))
-    return float(first[1][here] @ second[1][there]) / lengths if lengths else 0.0
+    if not lengths:
+        return 0.0
+    order = second[0].argsort()
+    there = order.take(second[0].searchsorted(first[0], sorter=order), mode='clip')
+    return float((first[1] * (second[0][there] == first[0])) @ second[1][there]) / lengths
 
 
 class Repeats:

@@ -97,7 +97,7 @@ class Tracker:
             _STATE_SPEEDS * frames if travel is None else np.sign(_STATE_SPEEDS) * self._travelled
         )
         self._previous, self._travelled = shortlist, 0.0
-        shared = _SHARED * max(likeness, 0.0)
+        shared = _SHARED * likeness
         self._take_back(shared)
         self._predict(steps, shortlist[0], _KIDNAP * (1 - shared))
         self._weigh(*shortlist)
