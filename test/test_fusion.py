@@ -234,3 +234,17 @@ def test_a_broken_selection_file_is_named(tmp_path, text):
     (tmp_path / 'broken.yaml').write_text(text)
     with pytest.raises(VprError, match=r'broken\.yaml'):
         read_choice(tmp_path / 'broken.yaml', 7)
+
+
+def test_until_there_is_evidence_the_best_backed_team_answers():
+    def answer(selector, stamp):
+        frame = {'a': listing(1, 9), 'b': listing(2, 8), 'c': listing(3, 7), 'd': listing(3, 6)}
+        return selector.answer(stamp, frame)
+
+    cold = Selector(line(PLACES), 'abcd', 0.5, route=False)
+    first = answer(cold, 0)
+    assert (first.place, len(first.selection.techniques)) == (3, 2)
+    warm = Selector(line(PLACES), 'abcd', 0.5, choice=cold.choice(('a', 'b'), 7))
+    assert answer(warm, 0).selection.techniques == ('a', 'b')
+    bound = Selector(line(PLACES), 'abcd', 0.5, SelectorSettings(primary='b'))
+    assert 'b' in answer(bound, 0).selection.techniques

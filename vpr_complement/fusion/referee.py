@@ -25,6 +25,18 @@ def consensus(fusion: Fusion) -> int | None:
     return int(fusion.places[(votes.sum(axis=0) - _LOUDEST * votes.max(axis=0)).argmax()])
 
 
+def hedge(fusion: Fusion, credence: np.ndarray, leader: int) -> int:
+    """Give a team whose answer is likeliest, over all that may be the best: the leader if it is."""
+    if not len(fusion.places):
+        return leader
+    columns = fusion.logits.argmax(axis=1)
+    able = (credence > 0) & fusion.logits.any(axis=1)
+    backing = np.where(able, (credence @ fusion.probabilities)[columns], -1)
+    if backing[leader] == backing.max():
+        return leader
+    return int(np.where(backing == backing.max(), credence, -1).argmax())
+
+
 class Referee:
     """Gives each team its merit, less what its members cost."""
 

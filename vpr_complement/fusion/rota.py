@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from vpr_complement.core.records import Selection
 
-_FIRST_TRIAL = 40
+FIRST_TRIAL = 40
+"""Frames that every technique answers after a cold start."""
 _TRIAL = 8
 _ALARM_TRIAL, _ALARM_REST = 20, 30
 _FALL = 0.5
@@ -16,7 +17,7 @@ class Rota:
 
     def __init__(self, period: int, *, warm: bool) -> None:
         self._period = period
-        self._awake_for = 0 if warm else _FIRST_TRIAL
+        self._awake_for = 0 if warm else FIRST_TRIAL
         self._slept = self._frames = 0
         self._alarmed, self._since_alarm = False, _ALARM_TRIAL + _ALARM_REST
         self._recent = self._usual = 0.0

@@ -17,9 +17,9 @@ from vpr_complement.fusion.choice import Choice
 from vpr_complement.fusion.fuser import Fuser, Fusion
 from vpr_complement.fusion.integrity import CUES
 from vpr_complement.fusion.locator import Located, Locator
-from vpr_complement.fusion.referee import CRITERIA, Referee, consensus
+from vpr_complement.fusion.referee import CRITERIA, Referee, consensus, hedge
 from vpr_complement.fusion.repeats import Repeats
-from vpr_complement.fusion.rota import Rota
+from vpr_complement.fusion.rota import FIRST_TRIAL, Rota
 from vpr_complement.fusion.standings import Standings
 
 _TRUTH_LAG = 64
@@ -54,7 +54,7 @@ class SelectorSettings:
 
 class _Answered(NamedTuple):
     fusion: Fusion
-    team: int
+    leader: int
     raw_best: dict[str, int | None]
     located: Located | None
 
@@ -97,6 +97,7 @@ class Selector:
         self._latencies: dict[str, float] = {}
         self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
         self._since_outcome = math.inf
+        self._undecided_for = 0 if choice else FIRST_TRIAL
         if choice:
             self._start_from(choice)
 
@@ -113,13 +114,13 @@ class Selector:
 
         fusion = self.fuser.fuse(hypotheses)
         self._note_latencies(hypotheses)
-        team, reason = self._select(fusion)
+        team, leader, reason = self._select(fusion)
         techniques = self.fuser.teams[team]
         self.fused = fusion.hypothesis(team)
         members = {name: hypotheses[name] for name in techniques}
         located = self.locator.locate(stamp, fusion, team, members, travel)
         raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
-        self._pending[stamp] = _Answered(fusion, team, raw_best, located)
+        self._pending[stamp] = _Answered(fusion, leader, raw_best, located)
 
         selection = Selection(techniques, reason)
         if self.settings.sleep:
@@ -179,13 +180,15 @@ class Selector:
     def _pinned(self) -> Team:
         return self._frozen or tuple(sorted(set(self.settings.pinned)))
 
-    def _select(self, fusion: Fusion) -> tuple[int, str]:
+    def _select(self, fusion: Fusion) -> tuple[int, int, str]:
+        """Give the team that answers, the one that the others are measured against, and why."""
         fuser, settings = self.fuser, self.settings
         self._standings.extend(fuser.members.sum(axis=1))
+        self._undecided_for -= 1
         if pinned := self._pinned():
             team = fuser.teams.index(pinned)
             if fusion.answered[team]:
-                return team, 'frozen by the selection file' if self._frozen else 'pinned'
+                return team, team, 'frozen by the selection file' if self._frozen else 'pinned'
         eligible = fusion.answered
         if settings.primary:
             with_primary = eligible & (
@@ -195,7 +198,12 @@ class Selector:
         if settings.latency_budget:
             costs = fuser.members @ [self._latencies.get(name, 0.0) for name in fuser.techniques]
             eligible = eligible & (costs <= max(settings.latency_budget, costs[eligible].min()))
-        return self._standings.choose(eligible)
+        leader, reason = self._standings.choose(eligible)
+        team = leader
+        if self._undecided_for >= 0 and settings.criterion == 'fused_recall':
+            # A few frames cannot show the best team, and everyone is awake anyway.
+            team = hedge(fusion, self._standings.credence(eligible), leader)
+        return team, leader, reason if team == leader else 'best backed on this frame'
 
     def _learn_alone(self, frame: _Answered) -> None:
         """Rank the teams without truth. Weights stay, since they would only confirm themselves."""
@@ -212,4 +220,4 @@ class Selector:
         merits = self._referee.merits(
             self.settings.criterion, frame.fusion, frame.raw_best, right_places
         )
-        self._standings.record(merits, frame.fusion.answered, frame.team)
+        self._standings.record(merits, frame.fusion.answered, frame.leader)

@@ -14,6 +14,8 @@ _ALARM_PER_VARIANCE = 50.0
 """The alarm is higher for a team whose results often differ from the leader's either way."""
 _HEAD_START = 0.3
 """Frames won, for each member: until there is evidence, more techniques are the safer guess."""
+_DOUBT = 0.5
+"""Frames won. A team that trails by this much is e times less likely to be the best."""
 
 
 class Standings:
@@ -54,6 +56,11 @@ class Standings:
         self._frames = self._frames * _FORGETTING + 1
         if used == self._used:
             self._surge[teams] = np.maximum(0, self._surge[teams] + gains - _SLACK * answered)
+
+    def credence(self, eligible: np.ndarray) -> np.ndarray:
+        """Give each team's odds of being the best, against the eligible team with most lead."""
+        lead = np.where(eligible, self.lead, -np.inf)
+        return np.asarray(np.exp((lead - lead.max()) / _DOUBT))
 
     def choose(self, eligible: np.ndarray) -> tuple[int, str]:
         """Give the team to use, of which one at least must be eligible, and the reason."""
