@@ -9,7 +9,7 @@ from vpr_complement.core.records import Hypothesis
 from vpr_complement.core.trajectory import Pose, wrap
 
 CUES = ('constant', 'posterior', 'frame', 'agreement', 'age', 'track_similarity', 'track_agreement')
-WEIGHTS = (-2.85, 0.29, 0.06, 1.55, 0.64, 1.75, 1.98)
+WEIGHTS = (-1.95, 0.62, -0.08, 1.39, 0.09, 2.19, 2.49)
 """Fitted on Corridor, Gardens Point and Nordland, whole and with stretches cut from the map.
 `python -m bench integrity` fits them again, and measures the fit on routes left out of it."""
 
