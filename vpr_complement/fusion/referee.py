@@ -25,6 +25,18 @@ def consensus(fusion: Fusion) -> int | None:
     return int(fusion.places[(votes.sum(axis=0) - _LOUDEST * votes.max(axis=0)).argmax()])
 
 
+def hedge(fusion: Fusion, credence: np.ndarray, leader: int) -> int:
+    """Give a team whose answer is likeliest, over all that may be the best: the leader if it is."""
+    if not len(fusion.places):
+        return leader
+    columns = fusion.logits.argmax(axis=1)
+    able = (credence > 0) & fusion.logits.any(axis=1)
+    backing = np.where(able, (credence @ fusion.probabilities)[columns], -1)
+    if backing[leader] == backing.max():
+        return leader
+    return int(np.where(backing == backing.max(), credence, -1).argmax())
+
+
 class Referee:
     """Gives each team its merit, less what its members cost."""
 
@@ -43,13 +55,13 @@ class Referee:
         """Score one frame."""
         self._frames += 1
         members = self._fuser.members[: len(fusion.answered)]
+        chances = fusion.chances(right_places)
         if criterion == 'fused_recall':
-            merits = fusion.merits(right_places, self._frames)
+            merits = fusion.merits(right_places, self._frames, chances)
         else:
             # Beside a fixed primary, complementarity ranks the pairs as MAPE does.
             right = set(right_places.tolist())
             merits = members @ [raw_best.get(name) in right for name in self._fuser.techniques] > 0
-        chances = fusion.chances(right_places)
         for team in np.flatnonzero((members.sum(axis=1) == 1) & fusion.answered).tolist():
             (name,), chance = self._fuser.teams[team], float(chances[team])
             self._form[name] = self._form.get(name, 0.5) * (1 - _FORM_RATE) + chance * _FORM_RATE
