@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from vpr_complement.core.errors import UnreadableImageError
@@ -28,7 +27,7 @@ from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.outcome import Observation
 from vpr_complement.ros import statuses, topics
 from vpr_complement.ros.messages import IMAGE_TYPES, picture_of, serialized_stamp
-from vpr_complement.ros.node import Health, declare, every, report_health, run_node
+from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import EvaluatorParameters, GraphParameters, RunParameters
 from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
 from vpr_complement.ros.truth import TruthFeed
@@ -39,7 +38,7 @@ _TRUTH = '_truth'
 _KEPT_IMAGES = 4
 
 
-class EvaluatorNode(Node):
+class EvaluatorNode(LeanNode):
     """A shell around `Evaluator`. The stack closes the run."""
 
     def __init__(self, stack: ExitStack, census: Census, **options: Any) -> None:
@@ -83,7 +82,7 @@ class EvaluatorNode(Node):
             DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched(8)
         )
         self.create_service(Trigger, topics.FINISH, self._on_finish)
-        every(self, 0.1, self._advance)
+        every(self, TICK, self._advance)
         every(self, 0.5, self._publish)
         every(self, 10.0, self._save)
         report_health(self, self._health)

@@ -5,14 +5,13 @@ import time
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.node import Node
 
 from vpr_complement.core.errors import choices
 from vpr_complement.core.gate import SELECTOR, Gate
 from vpr_complement.core.trajectory import Stamp
 from vpr_complement.ros import topics
 from vpr_complement.ros.messages import IMAGE_TYPES, serialized_stamp
-from vpr_complement.ros.node import Health, declare, every, report_health, run_node
+from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import GraphParameters
 from vpr_complement.ros.statuses import decode_answer, encode_ticket
 from vpr_complement.ros.subscriptions import HypothesisFeed, Matched, qos_conflicts
@@ -22,7 +21,7 @@ _SILENCE = 5.0
 _HEADER_BYTES = 12
 
 
-class GateNode(Node):
+class GateNode(LeanNode):
     """Passes images on as the bytes that they came in, each with a ticket."""
 
     def __init__(self, **options: Any) -> None:
@@ -44,7 +43,7 @@ class GateNode(Node):
         self.create_subscription(
             DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched()
         )
-        every(self, 0.05, self._advance)
+        every(self, TICK, self._advance)
         report_health(self, self._health)
 
     def _on_image(self, data: bytes) -> None:

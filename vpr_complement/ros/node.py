@@ -15,7 +15,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
+from rclpy.node import Node, PublisherEventCallbacks, SubscriptionEventCallbacks
 from rclpy.signals import SignalHandlerOptions
 from threadpoolctl import threadpool_limits
 
@@ -28,10 +28,28 @@ from vpr_complement.ros.statuses import array, status
 
 Settings = TypeVar('Settings')
 
-_LOOK_PERIOD = 0.5
+TICK = 0.25
+"""Seconds between looks at deadlines and publishers. Each waking of rclpy takes 0.3 ms."""
 
 stopping = threading.Event()
 """Set when the process should end, by a signal or by a node whose work is done."""
+
+
+class LeanNode(Node):
+    """Does without rclpy's handlers of QoS events, which take half the time of each waking.
+
+    The gate's diagnostics name any incompatible QoS instead.
+    """
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Any:
+        """Make a publisher."""
+        events = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **options | {'event_callbacks': events})
+
+    def create_subscription(self, *arguments: Any, **options: Any) -> Any:
+        """Make a subscription."""
+        events = SubscriptionEventCallbacks(use_default_callbacks=False)
+        return super().create_subscription(*arguments, **options | {'event_callbacks': events})
 
 
 def declare(node: Node, kind: type[Settings], changeable: tuple[str, ...] = ()) -> Settings:
@@ -118,8 +136,8 @@ def _serve(make: Callable[[ExitStack], Node]) -> None:
         graph, looked = declare(node, GraphParameters), time.monotonic()
         executor.add_node(node)
         while not stopping.is_set():
-            executor.spin_once(timeout_sec=0.1)
-            if time.monotonic() - looked > _LOOK_PERIOD:
+            executor.spin_once(timeout_sec=2 * TICK)
+            if time.monotonic() - looked > TICK:
                 looked = time.monotonic()
                 if graph.swapped():
                     node.get_logger().info(f'changing to the map {graph.map_path.resolve()}')

@@ -13,7 +13,6 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
@@ -31,7 +30,7 @@ from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.ros import topics
 from vpr_complement.ros.clouds import encode_hypothesis
 from vpr_complement.ros.messages import fix_message
-from vpr_complement.ros.node import Health, declare, every, report_health, run_node
+from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import GraphParameters, RunParameters, SelectorParameters
 from vpr_complement.ros.statuses import decode_outcome, decode_ticket, encode_answer
 from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
@@ -42,7 +41,7 @@ _WORTH_KEEPING = 30
 _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
 
 
-class SelectorNode(Node):
+class SelectorNode(LeanNode):
     """A shell around `Selector`, with the hand-over to a localiser."""
 
     def __init__(self, stack: ExitStack, **options: Any) -> None:
@@ -88,7 +87,7 @@ class SelectorNode(Node):
             Matched(self, topics.AMCL_POSE, [posed], lambda m: self._relocalizer.heard(_pose(m)), 1)
         self.create_service(Trigger, topics.RELOCALIZE, self._on_relocalize)
         self.add_on_set_parameters_callback(self._on_parameters)
-        every(self, 0.05, self._advance)
+        every(self, TICK, self._advance)
         every(self, 30.0, self._save)
         stack.callback(self._save)
         report_health(self, lambda: Health(self._feed.problems(), dict(self._counts)))

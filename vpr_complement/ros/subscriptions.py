@@ -21,7 +21,7 @@ from vpr_complement.core.trajectory import Stamp
 from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
 from vpr_complement.ros.clouds import decode_hypothesis
-from vpr_complement.ros.node import every
+from vpr_complement.ros.node import TICK, every
 from vpr_complement.sources.pose_messages import stamp_of
 
 
@@ -72,7 +72,7 @@ class Matched:
         self.publishers: list[Any] = []
         self.problem = ''
         self.look()
-        every(node, 0.1, self.look)
+        every(node, TICK, self.look)
 
     def look(self) -> None:
         """Look for publishers, and subscribe to suit them."""

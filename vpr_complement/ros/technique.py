@@ -19,7 +19,7 @@ from vpr_complement.maps.matcher import Matcher
 from vpr_complement.ros import topics
 from vpr_complement.ros.clouds import encode_hypothesis
 from vpr_complement.ros.messages import IMAGE_TYPES, picture_of, serialized_stamp
-from vpr_complement.ros.node import Health, declare, report_health, run_node
+from vpr_complement.ros.node import Health, LeanNode, declare, report_health, run_node
 from vpr_complement.ros.parameters import GraphParameters, TechniqueParameters
 from vpr_complement.ros.statuses import decode_ticket
 from vpr_complement.ros.subscriptions import Matched
@@ -63,7 +63,7 @@ class _Worker:
                 self.failure = error
 
 
-class TechniqueNode(LifecycleNode):
+class TechniqueNode(LeanNode, LifecycleNode):
     """Loads the map when configured, and answers frames while active."""
 
     def __init__(self, *, resume: bool = False, **options: Any) -> None:
