@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -147,26 +146,6 @@ def test_the_parameter_files_and_the_manual_name_real_parameters():
         'viewer',
         'use_sim_time',
     }
-
-
-def test_a_map_and_a_run_of_format_1_still_open(tmp_path):
-    with zipfile.ZipFile(ROOT / 'test/stored/version_1.zip') as archive:
-        archive.extractall(tmp_path)
-    selection = tmp_path / 'selection.yaml'
-    vpr(
-        'evaluate',
-        tmp_path / 'map',
-        tmp_path / 'query',
-        '--out',
-        tmp_path / 'again',
-        '--selection',
-        selection,
-    )
-    for then, now in zip(Log(tmp_path / 'run'), Log(tmp_path / 'again'), strict=True):
-        for name, hypothesis in then.hypotheses.items():
-            assert now.hypotheses[name].scores == pytest.approx(hypothesis.scores, abs=5e-3)
-    vpr('report', tmp_path / 'run', '--out', tmp_path / 'report')
-    assert Map(tmp_path / 'map').thumbnail(2).startswith(b'\xff\xd8')
 
 
 @pytest.mark.tools

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 import pytest
 from numpy.lib.format import open_memmap
-from support import refusal, start_vpr, summary, until, vpr
+from support import files, refusal, start_vpr, summary, until, vpr
 
+from vpr_complement.core.files import locked
 from vpr_complement.evaluation.log import Log
 
 
@@ -23,10 +24,6 @@ def limited(limit, size, *words):
     (line,) = process.communicate()[1].splitlines()
     assert process.returncode == 2
     return line
-
-
-def files(root):
-    return {p.relative_to(root): p.read_bytes() for p in root.rglob('*') if p.is_file()}
 
 
 def mapping(street, out):
@@ -57,6 +54,17 @@ def test_a_run_that_runs_out_of_disk_keeps_its_frames_and_is_not_finished(
     assert 0 < len(kept) == summary(tmp_path)['frames'] < 40
     assert kept == [frame.answer for frame in Log(street_run)][: len(kept)]
     assert not summary(tmp_path)['finished']
+
+
+@pytest.mark.parametrize('size', [1, 1_000_000, 4_000_000])
+def test_a_training_that_runs_out_of_disk_is_no_technique_and_resumes(street, tmp_path, size):
+    command = 'train', street / 'ref', street / 'query', '--technique', 'hog', '--out', tmp_path
+    assert str(tmp_path) in limited(resource.RLIMIT_FSIZE, size, *command)
+    with locked(tmp_path):
+        assert 'another process' in refusal(*command)
+    assert 'no finished technique' in refusal('techniques', f'mine={tmp_path}')
+    vpr(*command)
+    assert 'trained@' in vpr('techniques', f'mine={tmp_path}', '--json')
 
 
 def test_a_bag_that_runs_out_of_disk_leaves_nothing(street, tmp_path):

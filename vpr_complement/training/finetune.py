@@ -1,6 +1,7 @@
 """Siamese fine-tuning with the contrastive loss, on hard negatives that each epoch mines anew."""
 
 import copy
+import io
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -92,8 +93,11 @@ class FineTuner:
                 state['best'] = copy.deepcopy(self._module.state_dict())
             state['recalls'].append(recall)
             state |= {'module': self._module.state_dict(), 'optimiser': optimiser.state_dict()}
-            with atomically(checkpoint) as scratch, scratch.open('wb') as file:
-                torch.save(state, file)
+            torch.save(
+                state, content := io.BytesIO()
+            )  # Its own writer garbles a full disk's error.
+            with atomically(checkpoint) as scratch:
+                scratch.write_bytes(content.getbuffer())
             yield epoch, recall
         self._module.load_state_dict(state['best'])
         self._module.to('cpu', memory_format=torch.contiguous_format)
