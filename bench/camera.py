@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import cv2
@@ -133,7 +133,7 @@ def live(camera: Camera, place_map: Path) -> None:
 
 def start_up(camera: Camera, technique: str) -> list[object]:
     """Time a node from its start to its first answer, and give its resident memory then."""
-    place_map, figures = image_map(_SET).path, []
+    place_map = image_map(_SET).path
     spec = NodeSpec('technique', technique, {'map': str(place_map), 'techniques': [technique]})
 
     @contextmanager
@@ -143,13 +143,17 @@ def start_up(camera: Camera, technique: str) -> list[object]:
             supervisor.start(alone, ['-r', f'hypotheses/{technique}:=alone'])
             yield psutil.Process(supervisor.processes[technique].pid)
 
-    for node in (plain_node(place_map, technique), ours()):
+    def started(node: AbstractContextManager[psutil.Process]) -> tuple[float, float]:
         camera.settle()
         start = time.monotonic()
         with node as process:
             camera.wait()
-            figures.append((time.monotonic() - start, process.memory_info().rss / 1e6))
-    (slow, large), (fast, small) = figures
+            return time.monotonic() - start, process.memory_info().rss / 1e6
+
+    (slow, large), (fast, small) = (
+        np.median([started(node()) for _ in range(5)], axis=0)  # Discovery sometimes stalls.
+        for node in (lambda: plain_node(place_map, technique), ours)
+    )
     return [
         technique,
         f'{fast:.1f} / {slow:.1f} = {fast / slow:.2f}',
