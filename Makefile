@@ -9,7 +9,7 @@ demo: venv
 	$(BIN)/vpr demo
 
 test: venv lint .venv/opencv4
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: venv
 	$(BIN)/ruff check

@@ -51,6 +51,7 @@ setup(
             'import-linter',
             'psutil',
             'pytest',
+            'pytest-xdist',
             'scikit-learn',
             'selenium',
             'statsmodels',

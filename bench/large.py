@@ -20,11 +20,15 @@ _SHARE = 0.3
 
 def stored(folder: Path) -> Iterator[np.ndarray]:
     """Yield the descriptors that a map holds for a technique, in blocks."""
-    codes, terms, mean = (
-        np.load(folder / f'{name}.npy', mmap_mode='r') for name in ('descriptors', 'terms', 'mean')
+    codes, terms, mean, signs = (
+        np.load(folder / f'{name}.npy', mmap_mode='r')
+        for name in ('descriptors', 'terms', 'mean', 'signs')
     )
     for start in range(0, len(codes), 500):
-        yield mean + codes[start : start + 500] * terms[start : start + 500, :1]
+        spectrum = np.fft.fft(
+            codes[start : start + 500] * terms[start : start + 500, :1], norm='ortho'
+        )
+        yield mean + signs * (spectrum.real - spectrum.imag).astype('f4')
 
 
 def enlarge(real: np.ndarray, places: int, folder: Path) -> Rows:

@@ -11,7 +11,7 @@ import numpy as np
 from bench.data import CACHE, RADII, image_map, images, print_table
 from bench.large import enlarge, stored
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.fusion.calibration import top
+from vpr_complement.core.ranking import top
 from vpr_complement.maps.index import Index
 from vpr_complement.maps.record import Loader, technique_folder
 from vpr_complement.maps.regions import RegionIndex

@@ -27,6 +27,15 @@ def test_places_are_sampled_by_travel(tmp_path):
     assert len(Map(tmp_path / 'exact').places) == len(drive)
 
 
+def test_too_many_places_are_refused_before_any_image_is_decoded(street, tmp_path, monkeypatch):
+    monkeypatch.setattr('vpr_complement.maps.survey.MAX_PLACES', 39)
+    command = 'map', street / 'ref', '--out', tmp_path, '--techniques', 'hog'
+    with monkeypatch.context() as patch:
+        patch.delattr('vpr_complement.maps.survey.decode')
+        assert 'at most 39 places' in refusal(*command)
+    assert '20 places' in vpr(*command, '--spacing', 2)
+
+
 def test_turning_on_the_spot_makes_places():
     turns = [
         Sampling().takes(Pose(0, 0, 0, yaw), Pose(0, 0, 0, 3.1)) for yaw in (-3.1, 2.5, math.nan)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from vpr_complement.core.ranking import top
 from vpr_complement.maps import regions, vectors
 from vpr_complement.maps.distances import L1Index
 from vpr_complement.maps.regions import RegionIndex
@@ -14,6 +15,13 @@ from vpr_complement.sources.street import Street
 from vpr_complement.techniques.cohog import CoHog
 from vpr_complement.techniques.technique import unit
 from vpr_complement.techniques.view import View
+
+
+@pytest.mark.parametrize('levels', [1, 3, 10**6])
+@pytest.mark.parametrize('length', [10, 1000, 300_000])
+def test_the_top_equals_a_stable_sort(length, levels):
+    values = np.random.default_rng(length).integers(levels, size=length).astype('f4')
+    assert sorted(top(values)) == sorted(np.argsort(-values, kind='stable')[:25])
 
 
 def index_of(kind, descriptors, folder, exact):

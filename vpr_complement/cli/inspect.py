@@ -18,8 +18,8 @@ from vpr_complement.report.route import draw_route
 from vpr_complement.sources.any_bag import AnyBag
 from vpr_complement.sources.bag_files import bag_files
 from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.inspection import Inspection, rate
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.sources.survey import Survey, rate
 from vpr_complement.sources.truth_file import benchmark_truth
 
 _NOTHING = np.zeros((0, 2))
@@ -40,23 +40,23 @@ def run(arguments: argparse.Namespace) -> None:
     origin, files = place_map.origin if place_map else None, bag_files(path)
     bag = AnyBag(path, files, options, origin) if files else None
     source = open_source(path, options, origin) if bag is None else bag
-    survey = Survey(source)
+    inspection = Inspection(source)
     for frame in progress(source.frames(), 'Reading frames', len(source)):
-        survey.add(frame)
+        inspection.add(frame)
 
-    found = _findings(survey, bag)
-    places, on_map = _NOTHING, np.zeros(len(survey.route), bool)
-    usable = bool(survey.encodings and (survey.poses or benchmark_truth(path)))
+    found = _findings(inspection, bag)
+    places, on_map = _NOTHING, np.zeros(len(inspection.route), bool)
+    usable = bool(inspection.encodings and (inspection.poses or benchmark_truth(path)))
     if place_map is None and source.odometry:
         found['problems'].append(
             f"the poses are the run's own odometry ({source.odometry!r}), so no other recording "
             'can be scored against a map of them'
         )
-    if place_map and place_map.places.located and survey.poses:
+    if place_map and place_map.places.located and inspection.poses:
         try:
             check_source(place_map, source, vouched=bool(options.truth_frame))
             radius, places = place_map.places.default_radius, place_map.places.positions[:, :2]
-            on_map = np.array([len(place_map.places.near(p, radius)) > 0 for p in survey.poses])
+            on_map = np.array([len(place_map.places.near(p, radius)) > 0 for p in inspection.poses])
             found['map'] = {'radius': radius, 'overlap': on_map.mean()}
             if not on_map.any():
                 raise VprError(f'no frame is within {radius:g} m of a place of {place_map.path}')
@@ -70,30 +70,30 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(found, indent=2))
         return
-    _show(found, draw_route(survey.route, places, on_map) if len(survey.route) else '')
+    _show(found, draw_route(inspection.route, places, on_map) if len(inspection.route) else '')
 
 
-def _findings(survey: Survey, bag: AnyBag | None) -> dict[str, Any]:
-    source, frames = survey.source, len(survey.stamps)
-    first, last = min(survey.stamps, default=0), max(survey.stamps, default=0)
+def _findings(inspection: Inspection, bag: AnyBag | None) -> dict[str, Any]:
+    source, frames = inspection.source, len(inspection.stamps)
+    first, last = min(inspection.stamps, default=0), max(inspection.stamps, default=0)
     return {
         'source': str(source.path),
         'topics': [] if bag is None else bag.listing(),
         'camera': source.camera or None,
         'frames': frames,
         'hz': rate(frames, first, last),
-        'encodings': dict(survey.encodings),
-        'unreadable': survey.unreadable.total(),
-        'stamps': survey.stamp_faults,
+        'encodings': dict(inspection.encodings),
+        'unreadable': inspection.unreadable.total(),
+        'stamps': inspection.stamp_faults,
         'truth': {
             'from': (None if bag is None else bag.truth_name) or None,
             'frame_id': source.frame_id,
             'poses': len(source.truth.known()),
-            'coverage': len(survey.poses) / frames if frames else None,
-            'metres': survey.metres,
+            'coverage': len(inspection.poses) / frames if frames else None,
+            'metres': inspection.metres,
         },
         'map': None,
-        'problems': survey.problems(),
+        'problems': inspection.problems(),
         'next': None,
     }
 

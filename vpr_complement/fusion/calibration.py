@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vpr_complement.core.records import TOP_K, Hypothesis, Match
+from vpr_complement.core.ranking import top
+from vpr_complement.core.records import Hypothesis, Match
 from vpr_complement.fusion.repeats import Repeats
 
 _MEMORY = 128
@@ -120,15 +121,6 @@ class Calibrators:
         if name not in self._calibrators:
             self._calibrators[name] = Calibrator(len(match.similarities.raw))
         return self._calibrators[name].hypothesis(*match.similarities, match.latency)
-
-
-def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
-    """Give the indices of the highest values, in no order. Of equal values, the first win."""
-    if len(values) <= count:
-        return np.arange(len(values))
-    least = np.partition(values, -count)[-count]
-    above = np.flatnonzero(values > least)
-    return np.concatenate([above, np.flatnonzero(values == least)[: count - len(above)]])
 
 
 def distinct(*lists: np.ndarray) -> np.ndarray:

@@ -49,6 +49,7 @@ class Manifest:
     """Galleries x queries x techniques x trained or not."""
 
     base: Path
+    """Where the techniques' relative paths start."""
     galleries: list[Recording]
     queries: list[Recording]
     train: list[Recording]
@@ -90,7 +91,8 @@ def read_manifest(path: Path, flags: Mapping[str, Any]) -> Manifest:
     if shared := {each.path.resolve() for each in train} & {q.path.resolve() for q in queries}:
         raise VprError(f'{file} trains on its own query {min(shared)}')
     return Manifest(
-        *(base, galleries, queries, train, missing, radii, settings),
+        Path() if flags.get('techniques') else base,
+        *(galleries, queries, train, missing, radii, settings),
         make_settings(SourceOptions, values),
         make_settings(Sampling, {'spacing': 0 if settings.exact else None} | values),
         make_settings(TrainingSettings, values),

@@ -25,21 +25,24 @@ class Index(ABC):
 
     PER_ROW: ClassVar[tuple[str, ...]] = ('descriptors',)
     SHARED: ClassVar[tuple[str, ...]] = ()
-    SUMMARY: ClassVar[tuple[str, ...]] = ()
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()
+    """The arrays that only some maps have."""
 
     def __init__(self, arrays: Block) -> None:
+        self.files, self.descriptors = arrays, arrays['descriptors']
         self.arrays = {name: arrays[name] for name in self.PER_ROW}
-        self.shared = {name: arrays[name] for name in self.SHARED}
-        self.summary = {name: arrays[name] for name in self.SUMMARY if name in arrays}
-        self.descriptors = arrays['descriptors']
+        self.shared = {name: arrays[name] for name in self.SHARED if name in arrays}
 
     @classmethod
     def open(cls, folder: Path, rows: int) -> 'Index':
         """Map an index's files into memory."""
-        summary = [name for name in cls.SUMMARY if (folder / f'{name}.npy').exists()]
-        arrays = {name: load(folder / f'{name}.npy', rows) for name in cls.PER_ROW}
+        paths = {name: folder / f'{name}.npy' for name in cls.PER_ROW + cls.SHARED + cls.OPTIONAL}
         return cls(
-            arrays | {name: load(folder / f'{name}.npy') for name in (*cls.SHARED, *summary)}
+            {
+                name: load(path, rows if name in cls.PER_ROW else None)
+                for name, path in paths.items()
+                if name not in cls.OPTIONAL or path.exists()
+            }
         )
 
     @classmethod
@@ -112,12 +115,3 @@ class Index(ABC):
     def _estimate(self, query: Any) -> tuple[Similarities, np.ndarray] | None:
         """Give every row's estimate and the rows worth comparing; None if there is no summary."""
         return None
-
-
-def highest(values: np.ndarray, count: int) -> np.ndarray:
-    """Give the indices of about this many of the highest values, without sorting a long array."""
-    step = max(1, count // 64) | 1
-    sample = values[::step]
-    rank = max(0, len(sample) - count // step)
-    above = np.flatnonzero(values >= np.partition(sample, rank)[rank])
-    return above[np.argsort(-values[above])[: 2 * count]] if len(above) > 2 * count else above

@@ -16,7 +16,7 @@ EXHAUSTIVE_ROWS = 256
 
 _WORDS, _SAMPLES_A_WORD, _ROUNDS = 2048, 12, 4
 _NEAREST_WORDS = 3
-_BOUNDED, _RESCORED = 128, 20
+_BOUNDED, _RESCORED = 192, 32
 _ANCHORS = 3
 
 
@@ -27,7 +27,7 @@ class RegionIndex(Index):
     best of those, comparing each region with just its words' best regions gives a close bound.
     """
 
-    SUMMARY = ('words', 'best', 'likeness')
+    OPTIONAL = ('words', 'best', 'likeness')
 
     @classmethod
     def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
@@ -68,9 +68,9 @@ class RegionIndex(Index):
         return Similarities(scores, scores)
 
     def _estimate(self, query: np.ndarray) -> tuple[Similarities, np.ndarray] | None:
-        if not self.summary:
+        if 'words' not in self.files:
             return None
-        codebook, best_regions, table = (self.summary[name] for name in self.SUMMARY)
+        codebook, best_regions, table = (self.files[name] for name in self.OPTIONAL)
         likeness, nearest = query @ codebook.T, []
         for _ in range(_NEAREST_WORDS):
             nearest.append(likeness.argmax(axis=1))

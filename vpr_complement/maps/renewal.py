@@ -149,7 +149,7 @@ def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
     for name, index in indexes.items():
         technique_folder(root, name).mkdir(parents=True)
         fitted = (f'fitted_{key}' for key in old.records[name]['fitted'])
-        for array in ('probe', *fitted, *index.SHARED):
+        for array in ('probe', *fitted, *index.shared):
             shutil.copyfile(
                 *(technique_folder(at, name) / f'{array}.npy' for at in (old.path, root))
             )

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from vpr_complement.core.errors import UnreadableImageError, VprError
 from vpr_complement.core.parallel import Mapper, Progress, in_parallel, silently
@@ -59,6 +60,8 @@ def survey(
                 last = pose
                 yield frame, pose
 
+    if len(source) > MAX_PLACES and next(islice(wanted(), MAX_PLACES, None), None):
+        raise VprError(f'a map holds at most {MAX_PLACES} places; raise --spacing')
     stamps: list[Stamp] = []
     poses: list[Pose] = []
     digest, unreadable = hashlib.sha256(), ''
@@ -68,8 +71,6 @@ def survey(
             if located:
                 continue
             raise VprError(unreadable)
-        if len(poses) == MAX_PLACES:
-            raise VprError(f'a map holds at most {MAX_PLACES} places; raise --spacing')
         keep(seen[0])
         stamps.append(stamp)
         poses.append(pose)

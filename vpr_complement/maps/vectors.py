@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numkong
 import numpy as np
 
+from vpr_complement.core.ranking import top
 from vpr_complement.core.records import Similarities
-from vpr_complement.maps.index import Block, Index, Which, highest
+from vpr_complement.maps.index import Block, Index, Which
 from vpr_complement.maps.rows import Rows, save, spans
 
 EXHAUSTIVE_BYTES = 96 << 20
@@ -17,7 +18,8 @@ EXHAUSTIVE_BYTES = 96 << 20
 
 _SKETCHES_BYTES = 32 << 20
 _LEAST_BITS, _MOST_BITS = 1024, 8192
-_RESCORED, _RESCORED_SHARE = 128, 1 / 1024
+_UNROUNDED = 4
+_RESCORED, _RESCORED_SHARE = 256, 1 / 1024
 
 
 class _Query(NamedTuple):
@@ -27,7 +29,7 @@ class _Query(NamedTuple):
 
 
 class VectorIndex(Index):
-    """What is stored is each vector less the map's mean.
+    """What is stored is each vector less the map's mean, rotated.
 
     That spends all 8 bits on what tells places apart, and one product then gives both the plain
     cosine and the centred one. A sketch is the signs of a fixed random rotation of that, and the
@@ -35,13 +37,13 @@ class VectorIndex(Index):
     """
 
     PER_ROW = ('descriptors', 'terms')
-    SHARED = ('mean',)
-    SUMMARY = ('sketches',)
+    SHARED = ('mean', 'signs')
+    OPTIONAL = ('signs', 'sketches')
 
     def __init__(self, arrays: Block) -> None:
         super().__init__(arrays)
         self._scales, self._lengths, self._along_mean = np.ascontiguousarray(arrays['terms'].T)
-        if self.summary:
+        if 'sketches' in arrays:
             self._sketches = numkong.hammings_pack(arrays['sketches'], dtype='uint1')
 
     @classmethod
@@ -53,12 +55,15 @@ class VectorIndex(Index):
     @classmethod
     def _fit(cls, rows: Rows) -> Block:
         total = sum(block.sum(axis=0, dtype=np.float64) for block in rows.blocks())
-        return {'mean': np.asarray(total / len(rows), np.float32)}
+        turned = {} if rows.exact else {'signs': _signs(rows.shape[0], seed=1)}
+        return {'mean': np.asarray(total / len(rows), np.float32)} | turned
 
     @classmethod
     def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
         residuals = block - shared['mean']
-        codes, scales = (residuals, np.ones(len(block), np.float32)) if exact else _int8(residuals)
+        codes, scales = residuals, np.ones(len(block), np.float32)
+        if not exact:
+            codes, scales = _int8(_rotated(residuals, shared))
         terms = scales, np.linalg.norm(residuals, axis=1), residuals @ shared['mean']
         return {'descriptors': codes, 'terms': np.stack(terms, axis=1)}
 
@@ -75,7 +80,8 @@ class VectorIndex(Index):
         if not descriptor.any():
             return None
         mean = self.shared['mean']
-        return _Query(descriptor - mean, np.linalg.norm(descriptor - mean), descriptor @ mean)
+        residual = _rotated(descriptor - mean, self.shared)
+        return _Query(residual, np.linalg.norm(residual), descriptor @ mean)
 
     def _exactly(self, query: _Query, which: Which) -> Similarities:
         codes = self.descriptors[which]
@@ -83,6 +89,9 @@ class VectorIndex(Index):
             code, scale = _int8(query.residual[None])
             products = np.asarray(numkong.cdist(code, codes, 'dot'), np.float32)[0]
             products *= self._scales[which] * scale
+            # The query's own rounding need not decide between the best few.
+            best = top(products + self._along_mean[which], _UNROUNDED)
+            products[best] = codes[best] @ query.residual * self._scales[which][best]
         else:
             products = codes @ query.residual
         lengths = np.maximum(self._lengths[which] * query.length, np.float32(1e-12))
@@ -91,9 +100,9 @@ class VectorIndex(Index):
         )
 
     def _estimate(self, query: _Query) -> tuple[Similarities, np.ndarray] | None:
-        if not self.summary:
+        if 'sketches' not in self.files:
             return None
-        bits = 8 * self.summary['sketches'].shape[1]
+        bits = 8 * self.files['sketches'].shape[1]
         sketch = _sketch(query.residual[None], bits)
         centred = np.asarray(numkong.hammings_packed(sketch, self._sketches))[0].astype(np.float32)
         centred *= np.float32(math.pi / bits)
@@ -103,7 +112,15 @@ class VectorIndex(Index):
         raw += self._along_mean
         raw += query.along_mean
         count = max(_RESCORED, int(_RESCORED_SHARE * len(raw)))
-        return Similarities(raw, centred), np.union1d(highest(raw, count), highest(centred, count))
+        return Similarities(raw, centred), np.union1d(top(raw, count), top(centred, count // 4))
+
+
+def _rotated(vectors: np.ndarray, shared: Block) -> np.ndarray:
+    """Spread each vector evenly over its values, by sign flips and a Hartley transform."""
+    if 'signs' not in shared:
+        return vectors
+    spectrum = np.fft.fft(vectors * shared['signs'], norm='ortho')
+    return np.asarray(spectrum.real - spectrum.imag, np.float32)
 
 
 def _int8(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,9 +135,9 @@ def _sketch_bits(rows: int, values: int) -> int:
 
 
 @cache
-def _signs(count: int) -> np.ndarray:
+def _signs(count: int, seed: int = 0) -> np.ndarray:
     """Draw with the generator whose numbers NumPy promises never to change."""
-    return np.random.RandomState(0).choice(np.array([-1, 1], np.float32), count)
+    return np.random.RandomState(seed).choice(np.array([-1, 1], np.float32), count)
 
 
 def _sketch(vectors: np.ndarray, bits: int) -> np.ndarray:

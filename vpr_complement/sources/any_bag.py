@@ -8,9 +8,9 @@ from typing import Any
 from vpr_complement.core.errors import choices
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.sources.bag import IMAGE_TYPES, Bag
+from vpr_complement.sources.inspection import rate
 from vpr_complement.sources.pose_messages import frame_of, odometry_in
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.sources.survey import rate
 
 
 class AnyBag(Bag):

@@ -26,7 +26,7 @@ def rate(count: int, first: Stamp, last: Stamp) -> float | None:
 
 
 @dataclass
-class Survey:
+class Inspection:
     """One pass over a source's frames."""
 
     source: Source

@@ -1,0 +1,22 @@
+"""Picking the best of many scores."""
+
+import numpy as np
+
+from vpr_complement.core.records import TOP_K
+
+_LONG = 2**14
+
+
+def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
+    """Give the indices of the highest values, in no order. Of equal values, the first win."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    if len(values) >= max(_LONG, 64 * count):
+        # The last of a sample's best is no higher than the last of all the best.
+        sample = values[:: int((len(values) / count) ** 0.5)]
+        likely = np.flatnonzero(values >= np.partition(sample, -count)[-count])
+        if count <= len(likely) < len(values) // 2:
+            return likely[top(values[likely], count)]
+    least = np.partition(values, -count)[-count]
+    above = np.flatnonzero(values > least)
+    return np.concatenate([above, np.flatnonzero(values == least)[: count - len(above)]])
