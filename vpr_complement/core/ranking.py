@@ -1,4 +1,4 @@
-"""Picking the best of many scores."""
+"""Picking the best of many scores, and handling short lists of places."""
 
 import numpy as np
 
@@ -20,3 +20,17 @@ def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
     least = np.partition(values, -count)[-count]
     above = np.flatnonzero(values > least)
     return np.concatenate([above, np.flatnonzero(values == least)[: count - len(above)]])
+
+
+def distinct(*lists: np.ndarray) -> np.ndarray:
+    """Give the values in any of these, sorted. On short lists, np.unique is far slower."""
+    values = np.sort(np.concatenate(lists, axis=None))
+    first = np.ones(len(values), bool)
+    first[1:] = values[1:] != values[:-1]
+    return np.asarray(values[first])
+
+
+def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Mark the values that are wanted. On short lists, np.isin is far slower."""
+    wanted = np.sort(wanted)
+    return np.asarray(wanted.searchsorted(values) < wanted.searchsorted(values, 'right'))

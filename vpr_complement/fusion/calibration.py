@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vpr_complement.core.ranking import top
+from vpr_complement.core.ranking import distinct, top
 from vpr_complement.core.records import Hypothesis, Match
 from vpr_complement.fusion.repeats import Repeats
 
@@ -121,20 +121,6 @@ class Calibrators:
         if name not in self._calibrators:
             self._calibrators[name] = Calibrator(len(match.similarities.raw))
         return self._calibrators[name].hypothesis(*match.similarities, match.latency)
-
-
-def distinct(*lists: np.ndarray) -> np.ndarray:
-    """Give the values in any of these, sorted. On short lists, np.unique is far slower."""
-    values = np.sort(np.concatenate(lists, axis=None))
-    first = np.ones(len(values), bool)
-    first[1:] = values[1:] != values[:-1]
-    return np.asarray(values[first])
-
-
-def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Mark the values that are wanted. On short lists, np.isin is far slower."""
-    wanted = np.sort(wanted)
-    return np.asarray(wanted.searchsorted(values) < wanted.searchsorted(values, 'right'))
 
 
 def shortlist(scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.ranking import among, distinct
 from vpr_complement.core.records import TOP_K, Hypothesis, Team
-from vpr_complement.fusion.calibration import among, distinct
 
 MAX_TEAMS = 6000
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.places import Places
+from vpr_complement.core.ranking import among
 from vpr_complement.core.records import TOP_K, Fix, Hypothesis, Truth
 from vpr_complement.core.trajectory import Stamp, wrap
-from vpr_complement.fusion.calibration import among
 from vpr_complement.fusion.fuser import Fusion
 from vpr_complement.fusion.integrity import HEADING_TOLERANCE, Cues, Integrity
 from vpr_complement.fusion.tracker import Tracker

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from vpr_complement.core.ranking import top
+from vpr_complement.core.ranking import distinct, top
 from vpr_complement.core.trajectory import Stamp
-from vpr_complement.fusion.calibration import distinct
 from vpr_complement.fusion.repeats import Shortlist, cosine
 
 _PACES = np.array([0.5, 1, 1.5, 2, 3, 4.5, 7, 10])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numkong
 import numpy as np
 
-from vpr_complement.core.ranking import top
+from vpr_complement.core.ranking import distinct, top
 from vpr_complement.core.records import Similarities
 from vpr_complement.maps.index import Block, Index, Which
 from vpr_complement.maps.rows import Rows, save, spans
@@ -18,8 +18,8 @@ EXHAUSTIVE_BYTES = 96 << 20
 
 _SKETCHES_BYTES = 32 << 20
 _LEAST_BITS, _MOST_BITS = 1024, 8192
-_UNROUNDED = 4
-_RESCORED, _RESCORED_SHARE = 256, 1 / 1024
+_UNROUNDED = 8
+_RESCORED, _RESCORED_SHARE = 256, 1 / 320
 
 
 class _Query(NamedTuple):
@@ -112,7 +112,7 @@ class VectorIndex(Index):
         raw += self._along_mean
         raw += query.along_mean
         count = max(_RESCORED, int(_RESCORED_SHARE * len(raw)))
-        return Similarities(raw, centred), np.union1d(top(raw, count), top(centred, count // 4))
+        return Similarities(raw, centred), distinct(top(raw, count), top(centred, _RESCORED // 2))
 
 
 def _rotated(vectors: np.ndarray, shared: Block) -> np.ndarray:
