@@ -24,5 +24,5 @@ def run(arguments: argparse.Namespace) -> None:
     keep_apart(arguments.out, arguments.source, arguments.truth)
     vacate(arguments.out, 'metadata.yaml', overwrite=arguments.overwrite)
     write_bag(source, progress(source.frames(), 'Writing frames', len(source)), arguments.out)
-    truth = f'truth on {TRUTH_TOPIC}' if source.truth.known() else 'no truth'
+    truth = f'truth on {TRUTH_TOPIC}' if source.truth.has_poses() else 'no truth'
     print(f'Bag: {arguments.out}, {len(source)} frames on {IMAGE_TOPIC}, {truth}')

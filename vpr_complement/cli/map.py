@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     techniques = named_techniques(listed)
     sampling = make_settings(Sampling, given) if arguments.spacing or arguments.turn else None
     source = open_source(arguments.source, make_settings(SourceOptions, given))
-    located = bool(source.truth.known()) or not benchmark_truth(arguments.source)
+    located = source.truth.has_poses() or not benchmark_truth(arguments.source)
     located = located and not arguments.no_poses
     with workers(arguments.scheduler) as mapper:
         if arguments.overwrite:

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -63,9 +63,13 @@ class Trajectory:
     def __len__(self) -> int:
         return len(self._stamps)
 
-    def samples(self) -> list[tuple[Stamp, Pose | None]]:
-        """List the samples in order of time."""
-        return [(stamp, self._poses[stamp]) for stamp in self._stamps]
+    def samples(self) -> Iterator[tuple[Stamp, Pose | None]]:
+        """Give the samples in order of time."""
+        return ((stamp, self._poses[stamp]) for stamp in self._stamps)
+
+    def has_poses(self) -> bool:
+        """Say whether any sample holds a pose."""
+        return any(pose is not None for pose in self._poses.values())
 
     def known(self) -> list[tuple[Stamp, Pose]]:
         """List the samples that hold a pose."""

@@ -65,7 +65,7 @@ def _truth(source: Source) -> Iterator[tuple[Stamp, str, Any]]:
     still = _make('geometry_msgs/Vector3', 0.0, 0.0, 0.0)
     twist = _make('geometry_msgs/Twist', still, still)
     twist = _make('geometry_msgs/TwistWithCovariance', twist, np.zeros(36))
-    for stamp, known in source.truth.samples() if source.truth.known() else ():
+    for stamp, known in source.truth.samples() if source.truth.has_poses() else ():
         pose = known or NOWHERE
         point = _make('geometry_msgs/Point', *pose[:3])
         turn = _make('geometry_msgs/Quaternion', *quaternion_of(pose.yaw))

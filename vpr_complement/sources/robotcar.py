@@ -93,7 +93,7 @@ class RobotCar(Source):
 
     def _note_missing_chunks(self) -> None:
         listing = self.path / f'{self.camera.partition("/")[0]}.timestamps'
-        listed = len(listing.read_bytes().split()) // 2 if listing.is_file() else 0
+        listed = listing.read_bytes().count(b' ') if listing.is_file() else 0
         if listed > len(self):
             self.faults.append(
                 f'{listing.name} lists {listed} images, of which {len(self)} are here'
@@ -124,7 +124,7 @@ class RobotCar(Source):
         for file in filter(Path.is_file, files):
             track = read_track(file)
             self.truth = Trajectory(track.at(self._stamps, options.max_gap), options.max_gap)
-            if self.truth.known():
+            if self.truth.has_poses():
                 return
             fault = 'no pose from the time of the images' if len(track) else 'no usable row'
             faults.append(f'{file} has {fault}')

@@ -2,12 +2,12 @@
 
 import array
 import csv
+import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.trajectory import Pose, Stamp, wrap
@@ -24,21 +24,34 @@ _JUMP_METRES, _JUMP_SPEEDS, _NEIGHBOURS = 1.0, 4.0, 5
 """A step is a jump if it exceeds this distance plus this many times the speed around it."""
 _EXCURSION = 1e6
 """Microseconds. A shorter stretch between two jumps is the fault, not its surroundings."""
-_MOVING = 1.0
+_MOVING, _SAMPLED = 1.0, 10_000
 
 
 class Track:
     """Poses in order of time, in ENU, with the jumps between them marked."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
-        stretch = np.cumsum(_jumps(rows[:, 0], rows[:, 1:3]))
-        first, last = (np.searchsorted(stretch, stretch, side) for side in ('left', 'right'))
-        between_jumps = (first > 0) & (last < len(rows))
-        kept = ~between_jumps | (rows[last - 1, 0] - rows[first, 0] >= _EXCURSION)
-        rows, self._stretch = rows[kept], stretch[kept]
-        self._times, self._positions = rows[:, 0], rows[:, 1:3] - ORIGIN
-        self._yaws = _headings(math.pi / 2 - rows[:, 3], rows[:, 4], rows[:, 5])
+        """Take a log's rows, which are sorted and changed in place, since there are many."""
+        order = np.argsort(rows[:, 0], kind='stable')
+        for column in rows.T:
+            column[:] = column[order]
+        self._times, self._positions, self._yaws = rows[:, 0], rows[:, 1:3], rows[:, 3]
+        self._positions -= ORIGIN
+        self._yaws *= -1
+        self._yaws += math.pi / 2
+        self._yaws += _right_angles(*rows[:: 1 + len(rows) // _SAMPLED, 3:].T)
+
+        del order
+
+        kept = np.flatnonzero(np.diff(self._times, prepend=-1)).astype(np.int32)
+        starts = np.append(0, _jumps(self._times[kept], self._positions, kept))
+        self._jumps = self._times[kept[starts[1:]]]
+        """The time of the first row after each."""
+        lasting = np.ones(len(kept), bool)
+        for first, end in itertools.pairwise(starts[1:]):
+            lasting[first:end] = self._times[kept[end - 1]] - self._times[kept[first]] >= _EXCURSION
+        self._rows = kept[lasting]
+        self._times = self._times[self._rows]
 
     def __len__(self) -> int:
         return len(self._times)
@@ -51,12 +64,13 @@ class Track:
             if (
                 before < 0
                 or after == len(self)
-                or self._stretch[before] != self._stretch[after]
+                or np.ptp(self._jumps.searchsorted(self._times[[before, after]], 'right'))
                 or (gap := self._times[after] - self._times[before]) > max_gap * 1e6
             ):
                 yield 1000 * time, None
                 continue
             share = (time - self._times[before]) / (gap or 1)
+            before, after = self._rows[[before, after]]
             x, y = (1 - share) * self._positions[before] + share * self._positions[after]
             yaw = self._yaws[before] + share * wrap(self._yaws[after] - self._yaws[before])
             yield 1000 * time, Pose(float(x), float(y), 0.0, float(wrap(yaw)))
@@ -88,18 +102,17 @@ def read_track(path: Path) -> Track:
     return Track(np.frombuffer(values).reshape(-1, len(_NEEDED + _OPTIONAL)))
 
 
-def _jumps(times: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Mark the rows that the car cannot have reached from the one before."""
-    if len(times) < 2:
-        return np.zeros(len(times), bool)
-    steps, intervals = np.linalg.norm(np.diff(positions, axis=0), axis=1), np.diff(times)
-    speeds = np.pad(steps / intervals, _NEIGHBOURS, 'reflect')
-    usual = np.median(sliding_window_view(speeds, 2 * _NEIGHBOURS + 1), axis=1)
-    return np.append(False, steps > _JUMP_METRES + _JUMP_SPEEDS * usual * intervals)
+def _jumps(times: np.ndarray, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Number those of these rows that the car cannot have reached from the one before."""
+    steps, intervals = np.hypot(*(np.diff(axis[rows]) for axis in positions.T)), np.diff(times)
+    long = np.flatnonzero(steps > _JUMP_METRES)
+    around = (long[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)) % max(len(steps), 1)
+    usual = np.median(steps[around] / intervals[around], axis=1)
+    return np.asarray(long[steps[long] > _JUMP_METRES + _JUMP_SPEEDS * usual * intervals[long]] + 1)
 
 
-def _headings(yaws: np.ndarray, east: np.ndarray, north: np.ndarray) -> np.ndarray:
-    """Turn yaw by whole right angles until it agrees with the velocity: RTK's is three off."""
+def _right_angles(yaws: np.ndarray, east: np.ndarray, north: np.ndarray) -> float:
+    """Give the whole right angles that make yaw agree with the velocity: RTK's is three off."""
     moving = (np.hypot(east, north) > _MOVING) & np.isfinite(yaws)
     offset = np.angle(np.exp(1j * (np.arctan2(north, east) - yaws))[moving].sum())
-    return np.asarray(yaws + round(offset / (math.pi / 2)) * math.pi / 2)
+    return round(offset / (math.pi / 2)) * math.pi / 2

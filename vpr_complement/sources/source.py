@@ -64,5 +64,5 @@ class Source(ABC):
 
     def require_truth(self) -> None:
         """Refuse a source that has no poses."""
-        if not self.truth.known():
+        if not self.truth.has_poses():
             raise VprError(f'{self.path} has no poses: {self.truth_hint}')
