@@ -50,7 +50,7 @@ def test_every_form_of_bag_holds_the_folders_frames_and_poses(street, bag, tmp_p
         'ROS 1': lambda: converted(bag, tmp_path / 'b.bag'),
     }[form]()
     folder, read = open_source(street / 'query'), open_source(path)
-    assert read.truth.samples() == folder.truth.samples()
+    assert list(read.truth.samples()) == list(folder.truth.samples())
     for ours, theirs in zip(read.frames(), folder.frames(), strict=True):
         assert ours.stamp == theirs.stamp
         assert np.array_equal(decode(ours.picture), decode(theirs.picture))

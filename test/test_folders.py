@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 def truth_of(folder, text, **options):
     (folder / 'poses.csv').write_text(text, encoding='utf-8', newline='')
-    return open_source(folder, SourceOptions(**options)).truth.samples()
+    return list(open_source(folder, SourceOptions(**options)).truth.samples())
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_receiver_without_a_fix_gives_no_truth(bag):
         lost = {0: (0, 0, 0), 2: (45, 10, -1), 3: (math.nan, math.nan, 0)}
         return {'/fix': fix(stamp, *lost.get(x, (45, 10 + x / DEGREE_EAST)))}
 
-    poses = [pose for _, pose in open_source(bag('a', truth)).truth.samples()[:6]]
+    poses = [pose for _, pose in open_source(bag('a', truth)).truth.samples()][:6]
     assert [pose and round(pose.x, 3) for pose in poses] == [None, 0, None, None, 3, 4]
 
 
