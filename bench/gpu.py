@@ -45,6 +45,6 @@ def main() -> None:
         print('Unmeasured: this needs a GPU, with onnxruntime-gpu and a CUDA build of PyTorch.')
         return
     print(torch.cuda.get_device_name(), '\n')
-    header = ['ms a frame, PyTorch / ours', 'One frame', 'With the head', 'In bulk']
+    header = ['ms a frame, PyTorch / ours', 'One frame', 'With preprocessing and head', 'In bulk']
     print_table(header, [speed(technique) for technique in NETWORKS])
     whole.main('cuda')
