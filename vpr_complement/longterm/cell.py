@@ -1,6 +1,5 @@
 """One query recording against one gallery, from their stored descriptors."""
 
-import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,13 +41,12 @@ def score(cell: Cell) -> list[Figures]:
         for name, record in cell.records.items()
     }
     rows = rows_in(cell.query, cell.records, exact=cell.exact)
-    streams = [itertools.chain.from_iterable(each.blocks()) for each in rows.values()]
     calibrators = Calibrators()
     scorers = [
         (Judge(places, ScoringSettings(radius)), Scorer(len(places)), Tally())
         for radius in cell.radii
     ]
-    for number, descriptors in enumerate(zip(*streams, strict=True)):
+    for number, descriptors in enumerate(zip(*rows.values(), strict=True)):
         found = zip(rows, descriptors, strict=True)
         hypotheses = calibrators.hypotheses({n: Match(indexes[n].compare(d)) for n, d in found})
         for judge, scorer, tally in scorers:

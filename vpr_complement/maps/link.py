@@ -16,7 +16,7 @@ def previous(link: Path) -> Path:
 def related_ids(place_map: Map, link: Path) -> list[int]:
     """List the maps whose selection files suit this one: its forebears, and the one it replaced."""
     before = [Map(previous(link))] if (previous(link) / MANIFEST).is_file() else []
-    return [each for one in (place_map, *before) for each in (*one.ancestors, one.map_id)]
+    return [each for one in (place_map, *before) for each in one.lineage]
 
 
 def swap(link: Path, target: Path) -> Map:
@@ -27,7 +27,7 @@ def swap(link: Path, target: Path) -> Map:
     Matcher(new)
     if link.exists():
         old = Map(link.resolve())
-        if [*old.ancestors, old.map_id][0] != [*new.ancestors, new.map_id][0]:
+        if old.lineage[0] != new.lineage[0]:
             raise VprError(f'{target} and {old.path} were not renewed from the same map')
         if lacking := set(old.records) - set(new.records):
             raise VprError(f'{target} lacks {choices(lacking)}, which running nodes may use')

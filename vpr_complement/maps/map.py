@@ -71,6 +71,11 @@ class Map:
                 )
         return chosen
 
+    @property
+    def lineage(self) -> list[int]:
+        """The ids of its ancestors, and then its own."""
+        return [*self.ancestors, self.map_id]
+
     def by_backbone(self, names: Iterable[str]) -> list[list[str]]:
         """Group the techniques that share their first network, and so should share a process."""
         groups: dict[tuple[str, ...] | str, list[str]] = {}

@@ -2,7 +2,6 @@
 
 import bisect
 import hashlib
-import itertools
 import math
 import shutil
 import tempfile
@@ -97,12 +96,12 @@ def renew(
             index.write(technique_folder(root, name), rows[name], index, kept)
         appearances = np.concatenate([old.appearances[kept], owners]).astype('<u4')
         save(root, len(appearances), [{'appearances': appearances}])
-        lineage = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
-        identity = int.from_bytes(lineage.digest()[:4], 'big')
+        digest = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
+        identity = int.from_bytes(digest.digest()[:4], 'big')
         changes = {
             'version': VERSION,
             'map_id': identity,
-            'ancestors': [*old.ancestors, old.map_id],
+            'ancestors': old.lineage,
         }
         write_json(root / MANIFEST, old.manifest | changes)
         root.replace(out)
@@ -191,8 +190,7 @@ def _keep(
     redundancy = np.zeros(len(before))
     for name, index in indexes.items():
         likeness = np.full(len(before), -np.inf)
-        descriptors = itertools.chain.from_iterable(rows[name].blocks())
-        for start, end, descriptor in zip(starts, ends, descriptors, strict=True):
+        for start, end, descriptor in zip(starts, ends, rows[name], strict=True):
             if end > start and (found := index.compare(descriptor, order[start:end])):
                 likeness[order[start:end]] = found.centred
         redundancy += np.unique(likeness, return_inverse=True)[1]  # Ranks, so that scales agree.

@@ -24,6 +24,10 @@ class Rows:
     def __len__(self) -> int:
         return self.path.stat().st_size // self.row_bytes if self.path.exists() else 0
 
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in self.blocks():
+            yield from block
+
     def mapped(self) -> np.ndarray:
         """Give the rows without reading them."""
         return np.memmap(self.path, self.dtype, 'r', shape=(len(self), *self.shape))

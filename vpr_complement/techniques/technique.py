@@ -30,7 +30,7 @@ class Technique(ABC):
     """How many values a descriptor has, with the default settings and weights."""
     chain: ClassVar[tuple[Network, ...]] = ()
     index: ClassVar[str] = 'vectors'
-    """How descriptors are compared; `maps.index` has the choices."""
+    """How descriptors are compared; `maps.record.INDEXES` has the choices."""
     sample: ClassVar[int] = 64
     """How many of the map's images `fit` wants."""
     is_code = False
