@@ -15,9 +15,8 @@ import numpy as np
 from bench.reference import describe_batch, vocabulary_of
 from vpr_complement.core.files import natural_order
 from vpr_complement.core.parallel import cores
-from vpr_complement.techniques.hog import Hog
 from vpr_complement.techniques.network import network_input
-from vpr_complement.techniques.registry import DEFAULT_POOL
+from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 from vpr_complement.techniques.view import View
 
 _BATCH = {'cpu': 4, 'cuda': 32}
@@ -36,8 +35,8 @@ def describe(folder: Path, technique: str, words: np.ndarray, device: str) -> np
         return np.concatenate([network_input(view(file)) for file in chosen])
 
     with ThreadPoolExecutor(cores()) as loaders:
-        if technique == 'hog':
-            return np.array(list(loaders.map(lambda file: Hog().describe(view(file)), files)))
+        if not (method := TECHNIQUES[technique]()).networks:
+            return np.array(list(loaders.map(lambda file: method.describe(view(file)), files)))
         starts = range(0, len(files), _BATCH[device])
         batches = map(batch, starts) if device == 'cpu' else loaders.map(batch, starts)
         return np.concatenate([describe_batch(technique, b, words, device) for b in batches])

@@ -13,7 +13,7 @@ from vpr_complement.core.files import read_json
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
 POOL = [
-    *('hog', 'cohog', 'gem', 'mac', 'spoc', 'pyramid', 'dino_vlad'),
+    *('hog', 'cohog', 'relief', 'gem', 'mac', 'spoc', 'pyramid', 'dino_vlad'),
     *('projection', 'region_resnet', 'vgg_vlad', 'autoencoder'),
     f'calc={DATA / "weights/calc_third_party.onnx"}',
 ]

@@ -8,6 +8,6 @@
 lifecycle_manager_vpr:
   ros__parameters:
     autostart: true
-    node_names: [hog, gem_pyramid, dino_vlad]
+    node_names: [hog, relief, gem_pyramid, dino_vlad]
     # These nodes keep no bond.
     bond_timeout: 0.0

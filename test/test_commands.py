@@ -102,7 +102,12 @@ def test_without_a_hub_the_demo_says_so_and_its_selection_still_changes(tmp_path
     process = start_vpr('demo', cwd=tmp_path, env=os.environ | offline)
     printed, errors = process.communicate()
     assert process.returncode == 0, errors
-    for words in ('synthetic', 'need no download: hog, cohog', '$ vpr replay', 'Selected: '):
+    for words in (
+        'synthetic',
+        'need no download: hog, cohog, relief',
+        '$ vpr replay',
+        'Selected: ',
+    ):
         assert words in printed
     out = tmp_path / 'vpr_demo/1'
     assert (

@@ -15,6 +15,7 @@ from vpr_complement.sources.street import Street
 from vpr_complement.techniques.cohog import _local_entropy
 from vpr_complement.techniques.gradients import tile_histograms
 from vpr_complement.techniques.hog import Hog
+from vpr_complement.techniques.relief import Relief
 from vpr_complement.techniques.view import View
 
 
@@ -55,6 +56,30 @@ def test_hog_matches_opencv():
     )
     theirs = theirs.reshape(63, 63, 9).transpose(1, 0, 2).ravel()
     assert Hog().describe(View(image)) @ theirs / np.linalg.norm(theirs) > 0.999
+
+
+def test_relief_equals_its_definition():
+    grey = np.random.default_rng(0).integers(256, size=(64, 64))
+
+    def around(values):
+        return ndimage.gaussian_filter(values.astype(float), 3, mode='mirror')
+
+    detail = grey - around(grey)
+    shading = detail / (np.sqrt(around(detail**2)) + 2)
+    dy, dx = (ndimage.correlate1d(grey, [-1, 0, 1], axis, mode='mirror') for axis in (0, 1))
+    strength, angle = np.hypot(dx, dy), np.arctan2(dy, dx)
+    edges = strength / (around(strength) + 2) * [np.cos(2 * angle), np.sin(2 * angle)]
+    expected = np.concatenate([half.ravel() / np.linalg.norm(half) for half in (shading, edges)])
+    assert Relief().describe(View(grey.astype('u1'))) == pytest.approx(expected / 2**0.5, abs=1e-5)
+
+
+def test_relief_hardly_changes_with_the_light_and_is_empty_without_any():
+    street = Street(40)
+    day, elsewhere = (Relief().describe(View(street.view(x))) for x in (5, 30))
+    lamp = np.linspace(0.15, 0.9, street.view(5).shape[1])[:, None]
+    dusk = Relief().describe(View((street.view(5) * lamp).astype('u1')))
+    assert dusk @ day > 0.9 > 0.5 > dusk @ elsewhere
+    assert not Relief().describe(View(np.full((48, 64, 3), 77, 'u1'))).any()
 
 
 @pytest.mark.networks

@@ -10,7 +10,7 @@ import numpy as np
 from vpr_complement.techniques.caffe import equalised
 from vpr_complement.techniques.network import Network
 from vpr_complement.techniques.technique import Embedding
-from vpr_complement.techniques.view import View
+from vpr_complement.techniques.view import View, luma
 from vpr_complement.techniques.weights import AuthorsFiles, InMemory, Weights
 
 _INPUT = (1, 1, 120, 160)
@@ -33,9 +33,7 @@ class Calc(Embedding):
 
     def prepare(self, view: View) -> np.ndarray:
         """Give equalised luma from 0 to 1."""
-        image = equalised(view)
-        grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        small = cv2.resize(grey, _INPUT[:1:-1], interpolation=cv2.INTER_CUBIC)
+        small = cv2.resize(luma(equalised(view)), _INPUT[:1:-1], interpolation=cv2.INTER_CUBIC)
         return small.reshape(_INPUT) / np.float32(255)
 
 

@@ -23,7 +23,7 @@ def require_packages(weights: Weights) -> None:
         raise VprError(
             f'building a map with {weights.origin} needs {", ".join(missing)}: '
             'install this package with its [map] extra and whatever else is named, '
-            'or use the techniques hog, cohog'
+            'or use the techniques hog, cohog, relief'
         )
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from vpr_complement.core.errors import VprError
@@ -12,7 +11,7 @@ from vpr_complement.techniques.export import exported
 from vpr_complement.techniques.network import SIDE, Network, planes, stretched
 from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.technique import ImageNetEmbedding
-from vpr_complement.techniques.view import View
+from vpr_complement.techniques.view import View, luma
 from vpr_complement.techniques.weights import InMemory, OnnxFile
 
 _PIXELS = {1: 'float32', 2: 'uint8', 10: 'float16'}
@@ -35,8 +34,7 @@ class OwnModel(ImageNetEmbedding):
         """Give the image in the model's layout."""
         image, raw = stretched(view, self.height, self.width), self.pixels == 'uint8'
         if self.channels == 1:
-            grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-            batch = grey[None, None] / (1 if raw else 255)
+            batch = luma(image)[None, None] / (1 if raw else 255)
         else:
             batch = planes(image)[:, ::-1] if raw else super().prepare(view)
         batch = batch.transpose(0, 2, 3, 1) if self.channels_last else batch

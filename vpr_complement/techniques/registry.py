@@ -13,16 +13,17 @@ from vpr_complement.techniques.own_code import OwnCode
 from vpr_complement.techniques.own_model import OwnModel
 from vpr_complement.techniques.pyramid import AmosNet, HybridNet, Pyramid
 from vpr_complement.techniques.regionvlad import RegionVlad, ResNetRegions
+from vpr_complement.techniques.relief import Relief
 from vpr_complement.techniques.technique import Technique
 
 _BUILT_IN: tuple[type[Technique], ...] = (
-    *(Hog, CoHog, Gem, Mac, Spoc, Pyramid, DinoVlad),
+    *(Hog, CoHog, Relief, Gem, Mac, Spoc, Pyramid, DinoVlad),
     *(Projection, ResNetRegions, VggVlad, Autoencoder),
     *(Calc, AlexNet, AmosNet, HybridNet, NetVlad, RegionVlad, Cirtorch),
     *(published.MegaLoc, published.EigenPlaces, published.CosPlace, published.BoQ, published.Salad),
 )
 TECHNIQUES = {each.kind: each for each in _BUILT_IN}
-DEFAULT_POOL = ('hog', 'gem', 'pyramid', 'dino_vlad')
+DEFAULT_POOL = ('hog', 'relief', 'gem', 'pyramid', 'dino_vlad')
 
 
 def technique_class(kind: str) -> type[Technique]:

@@ -36,7 +36,12 @@ class View:
         """Give the image's luma, stretched to a square."""
         if self.image.ndim == 2:
             return self.resized(side, side)
-        return _resize(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), side, side)
+        return _resize(luma(self.image), side, side)
+
+
+def luma(image: np.ndarray) -> np.ndarray:
+    """Give a grey or BGR image in grey."""
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
 def _resize(

@@ -98,7 +98,7 @@ class HubWeights(Weights):
         except Exception as error:  # The hub's client lets its HTTP library's errors through.
             raise VprError(
                 f'cannot download {self.repository} from huggingface.co ({type(error).__name__}); '
-                'connect and try again, or use the techniques that need no weights: hog, cohog'
+                'connect and try again, or use the techniques without weights: hog, cohog, relief'
             ) from error
         return Path(file).parent
 
