@@ -23,6 +23,8 @@ from vpr_complement.techniques.view import View
 
 Search = Callable[[np.ndarray], int]
 
+_QUERIES_A_SET = 200
+
 
 def compare(queries: Sequence[np.ndarray], plain: Search, index: Index) -> list[object]:
     """Time both, and count the queries whose best place is the same."""
@@ -43,7 +45,7 @@ def compare(queries: Sequence[np.ndarray], plain: Search, index: Index) -> list[
     return [f'{slow:.1f} / {fast:.1f} = {slow / fast:.1f}x', np.equal(*found).mean(), len(queries)]
 
 
-def vectors(places: int, queries_a_set: int, folder: Path) -> list[object]:
+def vectors(places: int, folder: Path) -> list[object]:
     """Search gem's descriptors of all four sets."""
     real, queries = [], []
     for name in RADII:
@@ -51,7 +53,7 @@ def vectors(places: int, queries_a_set: int, folder: Path) -> list[object]:
         real += stored(technique_folder(place_map.path, 'gem'))
         gem = Loader(place_map.path).technique('gem', place_map.records['gem'])
         queries += in_parallel(
-            gem.descriptor, map(View, spread(images(name, 'query'), queries_a_set))
+            gem.descriptor, map(View, spread(images(name, 'query'), _QUERIES_A_SET))
         )
     rows = enlarge(np.concatenate(real), places, folder)
     flat = faiss.IndexFlatIP(rows.shape[0])
@@ -90,8 +92,8 @@ def main() -> None:
     faiss.omp_set_num_threads(1)
     rows = []
     for measure in (
-        lambda at: vectors(35_000, 200, at),
-        lambda at: vectors(10**6, 50, at),
+        lambda at: vectors(35_000, at),
+        lambda at: vectors(10**6, at),
         regions,
     ):
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:

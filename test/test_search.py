@@ -18,10 +18,12 @@ from vpr_complement.techniques.view import View
 
 
 @pytest.mark.parametrize('levels', [1, 3, 10**6])
-@pytest.mark.parametrize('length', [10, 1000, 300_000])
-def test_the_top_equals_a_stable_sort(length, levels):
+@pytest.mark.parametrize(('length', 'count'), [(10, 25), (1000, 25), (2**14, 25), (300_000, 3000)])
+@pytest.mark.parametrize('period', [1, 32])
+def test_the_top_equals_a_stable_sort(length, count, levels, period):
     values = np.random.default_rng(length).integers(levels, size=length).astype('f4')
-    assert sorted(top(values)) == sorted(np.argsort(-values, kind='stable')[:25])
+    values[::period] *= 2  # A sample that meets only the high ones must not mislead it.
+    assert sorted(top(values, count)) == sorted(np.argsort(-values, kind='stable')[:count])
 
 
 def index_of(kind, descriptors, folder, exact):
@@ -38,6 +40,13 @@ def test_the_index_gives_the_plain_and_the_centred_cosine(tmp_path, exact, error
     found, mean = index_of(VectorIndex, places, tmp_path, exact).compare(query), places.mean(axis=0)
     assert found.raw == pytest.approx(places @ query, abs=error)
     assert found.centred == pytest.approx(unit(places - mean) @ unit(query - mean), abs=error)
+
+
+def test_rounding_costs_a_close_query_less_than_a_far_one(tmp_path):
+    places = unit(np.random.default_rng(0).normal(size=(200, 512)))
+    index = index_of(VectorIndex, places, tmp_path, False)
+    errors = np.array([index.compare(query).raw for query in places]) - places @ places.T
+    assert errors.diagonal().std() < errors.std() / 5
 
 
 @pytest.mark.parametrize(('exact', 'error'), [(True, 1e-5), (False, 2e-3)])

@@ -12,9 +12,9 @@ def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
     if len(values) <= count:
         return np.arange(len(values))
     if len(values) >= max(_LONG, 64 * count):
-        # The last of a sample's best is no higher than the last of all the best.
-        sample = values[:: int((len(values) / count) ** 0.5)]
-        likely = np.flatnonzero(values >= np.partition(sample, -count)[-count])
+        # About three times as many as are wanted, or 1,500, reach the 48th of this sample.
+        sample = values[:: max(32, count // 16)]
+        likely = np.flatnonzero(values >= np.partition(sample, -48)[-48])
         if count <= len(likely) < len(values) // 2:
             return likely[top(values[likely], count)]
     least = np.partition(values, -count)[-count]

@@ -83,7 +83,7 @@ class Index(ABC):
         estimates, shortlist = estimated
         exact = self._exactly(query, shortlist)
         for estimate, known in zip(estimates, exact, strict=True):
-            np.minimum(estimate, np.nextafter(known.max(), -np.inf), out=estimate)
+            estimate[estimate >= known.max()] = np.nextafter(known.max(), -np.inf)
             estimate[shortlist] = known
         return estimates
 

@@ -84,20 +84,18 @@ class VectorIndex(Index):
         return _Query(residual, np.linalg.norm(residual), descriptor @ mean)
 
     def _exactly(self, query: _Query, which: Which) -> Similarities:
-        codes = self.descriptors[which]
+        codes, along_mean = self.descriptors[which], self._along_mean[which]
         if codes.dtype == np.int8:
-            code, scale = _int8(query.residual[None])
+            (code, scale), scales = _int8(query.residual[None]), self._scales[which]
             products = np.asarray(numkong.cdist(code, codes, 'dot'), np.float32)[0]
-            products *= self._scales[which] * scale
+            products *= scales * scale
             # The query's own rounding need not decide between the best few.
-            best = top(products + self._along_mean[which], _UNROUNDED)
-            products[best] = codes[best] @ query.residual * self._scales[which][best]
+            best = top(products + along_mean, _UNROUNDED)
+            products[best] = codes[best] @ query.residual * scales[best]
         else:
             products = codes @ query.residual
         lengths = np.maximum(self._lengths[which] * query.length, np.float32(1e-12))
-        return Similarities(
-            products + self._along_mean[which] + query.along_mean, products / lengths
-        )
+        return Similarities(products + along_mean + query.along_mean, products / lengths)
 
     def _estimate(self, query: _Query) -> tuple[Similarities, np.ndarray] | None:
         if 'sketches' not in self.files:
@@ -124,9 +122,15 @@ def _rotated(vectors: np.ndarray, shared: Block) -> np.ndarray:
 
 
 def _int8(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give codes, and the scale that turns each row of them back into its residual."""
-    scales = np.maximum(np.abs(residuals).max(axis=1), 1e-12) / 127
-    return np.rint(residuals / scales[:, None]).astype(np.int8), scales
+    """Give codes, and the scale that turns each row of them back into its residual.
+
+    The scale leaves no error along the residual itself, and so the least for a query that is close.
+    """
+    steps = np.maximum(np.abs(residuals).max(axis=1), 1e-12) / 127
+    levels = residuals / steps[:, None]
+    codes = np.rint(levels)
+    wanted, given = (np.einsum('ij,ij->i', levels, each) for each in (levels, codes))
+    return codes.astype(np.int8), steps * wanted / np.maximum(given, 1)
 
 
 def _sketch_bits(rows: int, values: int) -> int:
