@@ -22,7 +22,7 @@ from vpr_complement.techniques import precision
 from vpr_complement.techniques.export import exported
 from vpr_complement.techniques.network import RESNET50_TRUNK, network_input
 from vpr_complement.techniques.registry import TECHNIQUES
-from vpr_complement.techniques.session import Session
+from vpr_complement.techniques.session import Session, gpu_file
 from vpr_complement.techniques.view import View
 
 pytestmark = pytest.mark.networks
@@ -46,6 +46,15 @@ def test_the_export_computes_what_pytorch_does(plain, name):
     ours, image = copy.copy(plain[name]), Street(5).view(2)
     ours.stages = [Session(exported(network)) for network in TECHNIQUES[name].chain]
     assert ours.infer(View(image)) == pytest.approx(plain[name].infer(View(image)), abs=2e-3)
+
+
+@pytest.mark.parametrize('name', ['gem', 'dino_vlad'])
+def test_the_gpus_form_of_a_network_gives_pytorchs_output_on_a_cpu(plain, corridor_map, name):
+    ours, image = copy.copy(plain[name]), Street(5).view(2)
+    files = (gpu_file(network_file(corridor_map, each.name)) for each in TECHNIQUES[name].chain)
+    ours.stages = list(map(Session, files))
+    expected = plain[name].infer(View(image))
+    assert np.std(ours.infer(View(image)) - expected) < 0.01 * expected.std()
 
 
 def test_the_input_is_what_the_models_own_preprocessing_gives():

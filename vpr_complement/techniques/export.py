@@ -12,7 +12,7 @@ from vpr_complement.techniques.cache import cache_folder, quietly
 from vpr_complement.techniques.network import Network
 from vpr_complement.techniques.weights import OnnxFile, Weights
 
-_RECIPE = 2
+_RECIPE = 3
 """Raise this when `models` changes what it builds, so that cached exports are not reused."""
 _OPSET, _IR_VERSION = 18, 8  # The oldest that torch writes; ONNX Runtime 1.14 reads them.
 

@@ -89,7 +89,7 @@ def _quantised(network: Network, batches: list[np.ndarray], scratch: Path) -> Pa
             lambda path: quantization.quantize_dynamic(
                 model,
                 path,
-                op_types_to_quantize=['MatMul'],
+                op_types_to_quantize=['MatMul', 'Attention'],
                 per_channel=True,
                 extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT},
             ),

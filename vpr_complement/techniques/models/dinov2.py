@@ -35,7 +35,7 @@ class _Block(nn.Module):
     def __init__(self, tensors: Tensors, prefix: str, heads: int) -> None:
         super().__init__()
 
-        def layer(name: str, scale: str = '') -> nn.Module:
+        def layer(name: str, scale: str = '') -> nn.Linear:
             """Fold the layer scale that follows into the weights."""
             gain = tensors[f'{prefix}.{scale}.lambda1'] if scale else torch.ones(1)
             weight, bias = (tensors[f'{prefix}.{name}.{key}'] for key in ('weight', 'bias'))
@@ -43,18 +43,17 @@ class _Block(nn.Module):
 
         self.heads = heads
         self.norm1, self.norm2 = (_norm(tensors, f'{prefix}.norm{n}') for n in (1, 2))
-        self.inputs = nn.ModuleList(
-            layer(f'attention.attention.{name}') for name in ('query', 'key', 'value')
-        )
+        # One kernel for projecting and attending keeps each head's values on one core.
+        inputs = [layer(f'attention.attention.{name}') for name in ('query', 'key', 'value')]
+        self.weight = nn.Parameter(torch.cat([each.weight.T for each in inputs], dim=1))
+        self.bias = nn.Parameter(torch.cat([each.bias for each in inputs]))
         self.output = layer('attention.output.dense', 'layer_scale1')
         self.widen, self.narrow = layer('mlp.fc1'), layer('mlp.fc2', 'layer_scale2')
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         normed = self.norm1(tokens)
-        projected = (layer(normed) for layer in self.inputs)
-        tokens = tokens + self.output(
-            _kernel('MultiHeadAttention', *projected, num_heads=self.heads)
-        )
+        attended = _kernel('Attention', normed, self.weight, self.bias, num_heads=self.heads)
+        tokens = tokens + self.output(attended)
         return tokens + self.narrow(_kernel('Gelu', self.widen(self.norm2(tokens))))
 
 
