@@ -60,6 +60,10 @@ class Places:
         """A scoring radius for this map: two places either way, from 0.5 m to the field's 25 m."""
         return min(25.0, max(0.5, float(f'{2 * self.spacing:.2g}')))
 
+    def radius(self, setting: float) -> float:
+        """Give the radius that was set or, for a negative one, the default."""
+        return setting if setting >= 0 else self.default_radius
+
     @cached_property
     def _sorted_axis(self) -> tuple[int, np.ndarray, np.ndarray]:
         axis = int(np.ptp(self.positions, axis=0).argmax())

@@ -25,7 +25,7 @@ class ScoringSettings:
 
     def radius_for(self, places: Places) -> float:
         """Give the radius, following the map's scale if none was set."""
-        return self.radius if self.radius >= 0 else places.default_radius
+        return places.radius(self.radius)
 
 
 class Judge:

@@ -55,8 +55,7 @@ def renew(
 
     The new map appears only once it is whole.
     """
-    radius = settings.radius if settings.radius >= 0 else old.places.default_radius
-    chosen = _assign(old, source, radius)
+    chosen = _assign(old, source, old.places.radius(settings.radius))
     describer = Describer(old.path, old.records)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'{SCRATCH}{out.name}.') as scratch:

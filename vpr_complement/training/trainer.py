@@ -72,7 +72,7 @@ class Trainer:
         self._technique, self._settings, self._progress = technique, settings, progress
         self._surveys = [survey(source, sampling, progress=progress) for source in sources]
         places = [each.places for each in self._surveys]
-        radius = settings.radius if settings.radius >= 0 else places[0].default_radius
+        radius = places[0].radius(settings.radius)
         self.pairs = Pairs(places, radius)
         technique.check()
 
