@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from support import start_vpr, summary
 
@@ -20,7 +21,7 @@ from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.street import Street
 from vpr_complement.techniques import precision
 from vpr_complement.techniques.export import exported
-from vpr_complement.techniques.network import RESNET50_TRUNK, network_input
+from vpr_complement.techniques.network import DINOV2_TOKENS, RESNET50_TRUNK, network_input
 from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.session import Session, gpu_file
 from vpr_complement.techniques.view import View
@@ -113,13 +114,29 @@ def test_the_default_map_is_in_8_bits_at_equal_recall(data, plain, corridor_map,
             )
 
 
-def test_8_bits_are_given_up_where_they_spoil_the_ranking(data, tmp_path):
+def float_layers(network, images, folder):
+    """Compile a network, and count the layers that stay in fp32."""
+    precision.compile_network(network, [network_input(View(i)) for i in images], folder / 'a.onnx')
+    graph = onnx.load(folder / 'a.onnx').graph
+    floats = {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
+    layers = (node for node in graph.node if node.op_type in ('Conv', 'MatMul', 'Attention'))
+    return sum(node.input[1] in floats for node in layers)
+
+
+def test_8_bits_are_given_up_as_far_as_they_spoil_the_ranking(data, tmp_path, monkeypatch):
     frames = list(open_source(data / 'nordland_small/ref').frames())[:600:19]
-    batches = [network_input(View(decode(frame.picture))) for frame in frames]
+    images = [decode(frame.picture) for frame in frames]
     wholly = dataclasses.replace(RESNET50_TRUNK, float_convolutions=0)
-    for network, kept in ((wholly, False), (RESNET50_TRUNK, True)):
-        precision.compile_network(network, batches, tmp_path / 'model.onnx')
-        assert ((tmp_path / 'model.onnx').stat().st_size < exported(network).stat().st_size) == kept
+    assert float_layers(RESNET50_TRUNK, images, tmp_path) == 5
+    assert float_layers(wholly, images, tmp_path) == 8
+    monkeypatch.setattr(precision, 'MIN_AGREEMENT', 1)
+    assert float_layers(wholly, images, tmp_path) == 43
+
+
+def test_flat_synthetic_images_keep_only_dinos_first_blocks_in_fp32(tmp_path):
+    street = Street(240)
+    images = [street.view(metres) for metres in range(0, 240, 8)]
+    assert float_layers(DINOV2_TOKENS, images, tmp_path) == 1 + 2 * 4
 
 
 @pytest.mark.parametrize('shape', [(1, 1), (2, 3, 3), (300, 20)])

@@ -26,7 +26,7 @@ def test_replaying_corridor_equals_evaluating_it(data, corridor_map, corridor_ru
     vpr('replay', corridor_map, source, '--out', tmp_path / 'run', '--radius', 2, *delays)
     techniques = summary(tmp_path / 'run')['techniques']
     assert {name: entry['n'] for name, entry in techniques.items()} == dict.fromkeys(
-        ['dino_vlad', 'gem', 'hog', 'pyramid'], 111
+        ['dino_vlad', 'gem', 'hog', 'pyramid', 'relief'], 111
     )
     assert max(entry['recall_at_1'] for entry in techniques.values()) >= 0.85
     assert figures(tmp_path / 'run') == figures(corridor_run)

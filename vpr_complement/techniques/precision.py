@@ -1,5 +1,6 @@
 """Eight-bit networks, calibrated on a map's images and kept only where their ranking holds."""
 
+import math
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -18,31 +19,40 @@ from vpr_complement.techniques.session import Session, gpu_file
 MIN_AGREEMENT = 0.985
 """On Nordland, a ResNet-50 trunk wholly in 8 bits loses recall, and agrees with fp32 to 0.96."""
 
+_SPARED = (0, 1 / 6)
+"""Shares of further layers to leave in fp32, from the first on: those cause most of the error."""
+_PRODUCTS = ['MatMul', 'Attention']
 _CHECKED = 16
 _CALIBRATED = 16
 _TOO_FEW = 8
 
 
 def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) -> None:
-    """Write the network in 8 bits if that ranks these inputs as fp32 does, and else in fp32.
+    """Write the network with as much in 8 bits as still ranks these inputs as fp32 does.
 
     Without inputs, it stays in fp32 on a GPU too.
     """
     chosen = for_gpu = reference = exported(network)
     with tempfile.TemporaryDirectory() as scratch:
         if network.quantise and len(batches) >= _TOO_FEW:
-            model = _quantised(network, spread(batches[::2], _CALIBRATED), Path(scratch))
-            checked = spread(batches[1::2], _CHECKED)
-            if model and ranks_alike(
-                *(in_parallel(Session(m), checked) for m in (reference, model))
-            ):
-                chosen = model
+            chosen = _quickest_sound(network, batches, Path(scratch))
         if network.half and batches:
             for_gpu = cached(network, 'fp16', lambda path: _halve(reference, path))
         gpu_file(out).unlink(missing_ok=True)
         for source, target in {for_gpu: gpu_file(out), chosen: out}.items():
             with atomically(target) as copy:
                 shutil.copyfile(source, copy)
+
+
+def _quickest_sound(network: Network, batches: Sequence[np.ndarray], scratch: Path) -> Path:
+    """Try the forms from the most quantised to the least, on inputs that did not calibrate them."""
+    checked, reference = spread(batches[1::2], _CHECKED), exported(network)
+    expected = list(in_parallel(Session(reference), checked))
+    for share in _SPARED:
+        model = _quantised(network, share, spread(batches[::2], _CALIBRATED), scratch)
+        if model and ranks_alike(expected, in_parallel(Session(model), checked)):
+            return model
+    return reference
 
 
 def spread(items: Sequence[Any], most: int) -> list[Any]:
@@ -73,36 +83,44 @@ class _Calibration:
         return next(self._feeds, None)
 
 
-def _quantised(network: Network, batches: list[np.ndarray], scratch: Path) -> Path | None:
+def _quantised(
+    network: Network, share: float, batches: list[np.ndarray], scratch: Path
+) -> Path | None:
     import onnx
     from onnxruntime import quantization
 
     model = onnx.load(exported(network))
     nodes = list(model.graph.node)
-    convolutions = [index for index, node in enumerate(nodes) if node.op_type == 'Conv']
-    products = sum(node.op_type == 'MatMul' for node in nodes)
-    if products > len(convolutions):
+    convolutions, products = (
+        [index for index, node in enumerate(nodes) if node.op_type in kinds]
+        for kinds in (['Conv'], _PRODUCTS)
+    )
+    layers = max(convolutions, products, key=len)
+    spared = network.float_convolutions + math.ceil(share * len(layers))
+    if len(layers) <= spared:
+        return None
+    excluded = [node.name for node in nodes[: layers[spared]]]
+    if layers is products:
         # A transformer's ranges vary too much from image to image to fix.
         return cached(
             network,
-            'int8',
+            f'int8_from_{spared}',
             lambda path: quantization.quantize_dynamic(
                 model,
                 path,
-                op_types_to_quantize=['MatMul', 'Attention'],
+                op_types_to_quantize=_PRODUCTS,
+                nodes_to_exclude=excluded,
                 per_channel=True,
                 extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT},
             ),
         )
-    if len(convolutions) <= network.float_convolutions:
-        return None
     with quietly():
         quantization.quantize_static(
             model,
             scratch / 'int8.onnx',
             _Calibration(batches),
             op_types_to_quantize=['Conv', 'Add', 'Relu', 'MaxPool'],
-            nodes_to_exclude=[n.name for n in nodes[: convolutions[network.float_convolutions]]],
+            nodes_to_exclude=excluded,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
