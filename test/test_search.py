@@ -49,6 +49,25 @@ def test_rounding_costs_a_close_query_less_than_a_far_one(tmp_path):
     assert errors.diagonal().std() < errors.std() / 5
 
 
+@pytest.mark.parametrize('renewed', [False, True])
+def test_a_crowded_map_halves_the_error_of_the_best_scores(tmp_path, monkeypatch, renewed):
+    places, queries = unit(np.random.default_rng(0).normal(size=(2, 300, 509)))
+    cosines, errors = queries @ places.T, []
+    for crowded in (10**6, 0):
+        (folder := tmp_path / str(crowded)).mkdir()
+        monkeypatch.setattr(vectors, 'CROWDED_ROWS', crowded)
+        index = index_of(VectorIndex, places, folder, False)
+        if renewed:  # It keeps the old map's form, whatever its size.
+            monkeypatch.setattr(vectors, 'CROWDED_ROWS', 10**6 - crowded)
+            rows = Rows(folder / 'rows', [509], exact=False)
+            (folder := folder / 'renewed').mkdir()
+            VectorIndex.write(folder, rows, index, np.arange(300) < 100)
+            index = VectorIndex.open(folder, 400)
+        best = np.array([index.compare(query).raw.max() for query in queries])
+        errors.append(np.std(best - cosines.max(axis=1)))
+    assert errors[1] == pytest.approx(errors[0] / 2, rel=0.2)
+
+
 @pytest.mark.parametrize(('exact', 'error'), [(True, 1e-5), (False, 2e-3)])
 def test_regions_score_the_mean_of_their_best_matches(tmp_path, exact, error):
     regions = unit(np.random.default_rng(0).random((6, 20, 8)))

@@ -30,7 +30,7 @@ class Index(ABC):
 
     def __init__(self, arrays: Block) -> None:
         self.files, self.descriptors = arrays, arrays['descriptors']
-        self.arrays = {name: arrays[name] for name in self.PER_ROW}
+        self.arrays = {name: arrays[name] for name in self.PER_ROW if name in arrays}
         self.shared = {name: arrays[name] for name in self.SHARED if name in arrays}
 
     @classmethod
@@ -56,7 +56,9 @@ class Index(ABC):
         shared = older.shared if older else cls._fit(rows)
         for name, array in shared.items():
             save(folder, len(array), [{name: array}])
-        blocks: Iterator[Block] = (cls._encode(b, shared, exact=rows.exact) for b in rows.blocks())
+        names = older.arrays if older else cls._per_row(rows)
+        encoded = (cls._encode(block, shared, exact=rows.exact) for block in rows.blocks())
+        blocks: Iterator[Block] = ({name: each[name] for name in names} for each in encoded)
         count = len(rows)
         if older and kept is not None:
             copies = (
@@ -86,6 +88,11 @@ class Index(ABC):
             estimate[estimate >= known.max()] = np.nextafter(known.max(), -np.inf)
             estimate[shortlist] = known
         return estimates
+
+    @classmethod
+    def _per_row(cls, rows: Rows) -> tuple[str, ...]:
+        """Name the arrays that a new index of these rows keeps of each."""
+        return cls.PER_ROW
 
     @classmethod
     def _fit(cls, rows: Rows) -> Block:

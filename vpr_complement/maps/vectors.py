@@ -12,9 +12,13 @@ from vpr_complement.core.ranking import distinct, top
 from vpr_complement.core.records import Similarities
 from vpr_complement.maps.index import Block, Index, Which
 from vpr_complement.maps.rows import Rows, save, spans
+from vpr_complement.techniques.technique import unit
 
 EXHAUSTIVE_BYTES = 96 << 20
 """Descriptors of more than this are searched through their sketches."""
+
+CROWDED_ROWS = 10_000
+"""Among more, the best two often lie within 8 bits' rounding, so a ninth bit is kept apart."""
 
 _SKETCHES_BYTES = 32 << 20
 _LEAST_BITS, _MOST_BITS = 1024, 8192
@@ -36,9 +40,9 @@ class VectorIndex(Index):
     share of signs that differ estimates the angle between two.
     """
 
-    PER_ROW = ('descriptors', 'terms')
+    PER_ROW = ('descriptors', 'terms', 'ninth_bits')
     SHARED = ('mean', 'signs')
-    OPTIONAL = ('signs', 'sketches')
+    OPTIONAL = ('signs', 'sketches', 'ninth_bits')
 
     def __init__(self, arrays: Block) -> None:
         super().__init__(arrays)
@@ -53,6 +57,10 @@ class VectorIndex(Index):
         return cls(shared | cls._encode(vectors, shared, exact=True))
 
     @classmethod
+    def _per_row(cls, rows: Rows) -> tuple[str, ...]:
+        return cls.PER_ROW if len(rows) > CROWDED_ROWS and not rows.exact else cls.PER_ROW[:-1]
+
+    @classmethod
     def _fit(cls, rows: Rows) -> Block:
         total = sum(block.sum(axis=0, dtype=np.float64) for block in rows.blocks())
         turned = {} if rows.exact else {'signs': _signs(rows.shape[0], seed=1)}
@@ -61,11 +69,12 @@ class VectorIndex(Index):
     @classmethod
     def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
         residuals = block - shared['mean']
-        codes, scales = residuals, np.ones(len(block), np.float32)
+        arrays, scales = {'descriptors': residuals}, np.ones(len(block), np.float32)
         if not exact:
-            codes, scales = _int8(_rotated(residuals, shared))
+            codes, scales, above = _int8(_rotated(residuals, shared))
+            arrays = {'descriptors': codes, 'ninth_bits': np.packbits(above, axis=1)}
         terms = scales, np.linalg.norm(residuals, axis=1), residuals @ shared['mean']
-        return {'descriptors': codes, 'terms': np.stack(terms, axis=1)}
+        return arrays | {'terms': np.stack(terms, axis=1)}
 
     @classmethod
     def _summarise(cls, folder: Path, descriptors: np.ndarray) -> None:
@@ -86,16 +95,25 @@ class VectorIndex(Index):
     def _exactly(self, query: _Query, which: Which) -> Similarities:
         codes, along_mean = self.descriptors[which], self._along_mean[which]
         if codes.dtype == np.int8:
-            (code, scale), scales = _int8(query.residual[None]), self._scales[which]
+            (code, scale, _), scales = _int8(query.residual[None]), self._scales[which]
             products = np.asarray(numkong.cdist(code, codes, 'dot'), np.float32)[0]
             products *= scales * scale
             # The query's own rounding need not decide between the best few.
             best = top(products + along_mean, _UNROUNDED)
-            products[best] = codes[best] @ query.residual * scales[best]
+            rows = best if isinstance(which, slice) else which[best]
+            products[best] = self._restored(rows) @ query.residual
         else:
             products = codes @ query.residual
         lengths = np.maximum(self._lengths[which] * query.length, np.float32(1e-12))
         return Similarities(products + along_mean + query.along_mean, products / lengths)
+
+    def _restored(self, rows: np.ndarray) -> np.ndarray:
+        """Give these rows' rotated residuals, as closely as they are stored."""
+        codes = self.descriptors[rows].astype(np.float32)
+        if 'ninth_bits' not in self.arrays:
+            return np.asarray(codes * self._scales[rows, None])
+        above = np.unpackbits(self.arrays['ninth_bits'][rows], axis=1, count=codes.shape[1])
+        return np.asarray(unit(codes + np.float32(0.5) * above - 0.25) * self._lengths[rows, None])
 
     def _estimate(self, query: _Query) -> tuple[Similarities, np.ndarray] | None:
         if 'sketches' not in self.files:
@@ -121,8 +139,8 @@ def _rotated(vectors: np.ndarray, shared: Block) -> np.ndarray:
     return np.asarray(spectrum.real - spectrum.imag, np.float32)
 
 
-def _int8(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give codes, and the scale that turns each row of them back into its residual.
+def _int8(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give codes, the scale that turns each row back into its residual, and which fell short.
 
     The scale leaves no error along the residual itself, and so the least for a query that is close.
     """
@@ -130,7 +148,7 @@ def _int8(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     levels = residuals / steps[:, None]
     codes = np.rint(levels)
     wanted, given = (np.einsum('ij,ij->i', levels, each) for each in (levels, codes))
-    return codes.astype(np.int8), steps * wanted / np.maximum(given, 1)
+    return codes.astype(np.int8), steps * wanted / np.maximum(given, 1), levels > codes
 
 
 def _sketch_bits(rows: int, values: int) -> int:
