@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import subprocess
 import sys
 
 from vpr_complement.core.parallel import keep_freed_memory
@@ -11,8 +12,12 @@ NAMES += ['fusion', 'robustness', 'integrity', 'report', 'live', 'soak']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.
 keep_freed_memory()  # As vpr and the nodes do.
-for name in sys.argv[1:] or NAMES:
-    if name not in NAMES:
-        sys.exit(f'unknown benchmark {name}; choices: {", ".join(NAMES)}')
-    print(f'\n## {name}\n', flush=True)
-    importlib.import_module(f'bench.{name}').main()
+names = sys.argv[1:] or NAMES
+if unknown := set(names) - set(NAMES):
+    sys.exit(f'unknown benchmark {min(unknown)}; choices: {", ".join(NAMES)}')
+if len(names) == 1:
+    print(f'\n## {names[0]}\n', flush=True)
+    importlib.import_module(f'bench.{names[0]}').main()
+else:  # Some fork, which is not safe after others have loaded PyTorch or ROS.
+    for name in names:
+        subprocess.run([sys.executable, '-m', 'bench', name], check=True)
