@@ -8,7 +8,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import pytest
 from support import start_vpr, summary
 
@@ -116,6 +115,8 @@ def test_the_default_map_is_in_8_bits_at_equal_recall(data, plain, corridor_map,
 
 def float_layers(network, images, folder):
     """Compile a network, and count the layers that stay in fp32."""
+    import onnx
+
     precision.compile_network(network, [network_input(View(i)) for i in images], folder / 'a.onnx')
     graph = onnx.load(folder / 'a.onnx').graph
     floats = {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
