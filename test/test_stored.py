@@ -9,7 +9,7 @@ from support import ROOT, summary, vpr
 from vpr_complement.evaluation.evaluator import Evaluator, recording
 from vpr_complement.evaluation.log import Log
 from vpr_complement.maps.map import Map
-from vpr_complement.maps.vectors import _sketch
+from vpr_complement.maps.vectors import VectorIndex, _sketch
 
 
 def unpack(version, folder):
@@ -46,3 +46,17 @@ def test_stored_sketches_checkpoints_and_trained_techniques_still_serve(tmp_path
         assert evaluator.summary()['pairs'] == before['pairs']
     vpr('map', tmp_path / 'query', '--out', tmp_path / 'new', '--techniques', tmp_path / 'white')
     assert Map(tmp_path / 'new').records['white']['shape'] == [81]
+
+
+def test_stored_ninth_bits_still_sharpen_the_best_scores(tmp_path):
+    unpack('2_crowded', tmp_path)
+    places, queries = (np.load(tmp_path / f'{name}.npy') for name in ('places', 'queries'))
+
+    def error():
+        index = VectorIndex.open(tmp_path / 'index', len(places))
+        best = [index.compare(query).raw.max() for query in queries]
+        return np.std(best - (queries @ places.T).max(axis=1))
+
+    with_them = error()
+    (tmp_path / 'index/ninth_bits.npy').unlink()
+    assert with_them < 0.7 * error() < 1e-3

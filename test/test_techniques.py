@@ -15,8 +15,14 @@ from vpr_complement.sources.street import Street
 from vpr_complement.techniques.cohog import _local_entropy
 from vpr_complement.techniques.gradients import tile_histograms
 from vpr_complement.techniques.hog import Hog
+from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.relief import Relief
 from vpr_complement.techniques.view import View
+from vpr_complement.techniques.weights import WEIGHTLESS
+
+
+def test_errors_suggest_just_the_techniques_that_need_no_weights():
+    assert WEIGHTLESS.split(', ') == [n for n, kind in TECHNIQUES.items() if not kind().sources()]
 
 
 def test_histograms_equal_a_count_pixel_by_pixel():

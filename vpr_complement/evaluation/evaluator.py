@@ -31,7 +31,7 @@ def describe_run(place_map: Map, source: str, scoring: ScoringSettings, *, route
         name: {key: record[key] for key in ('weights', 'descriptor_bytes')}
         for name, record in place_map.records.items()
     }
-    radius = scoring.radius_for(place_map.places)
+    radius = place_map.places.radius(scoring.radius)
     route = route and place_map.is_route
     return RunInfo(place_map.map_id, source, radius, scoring.heading, route, techniques)
 

@@ -23,16 +23,12 @@ class ScoringSettings:
     )
     window: int = setting(200, 'frames in the recent figures', 1)
 
-    def radius_for(self, places: Places) -> float:
-        """Give the radius, following the map's scale if none was set."""
-        return places.radius(self.radius)
-
 
 class Judge:
     """Turns a true pose into the places that count as a match."""
 
     def __init__(self, places: Places, settings: ScoringSettings) -> None:
-        self.places, self.radius = places, settings.radius_for(places)
+        self.places, self.radius = places, places.radius(settings.radius)
         self._heading = math.radians(settings.heading) if settings.heading < 180 else None
 
     def truth(self, pose: Pose | None) -> Truth | None:

@@ -58,7 +58,8 @@ class VectorIndex(Index):
 
     @classmethod
     def _per_row(cls, rows: Rows) -> tuple[str, ...]:
-        return cls.PER_ROW if len(rows) > CROWDED_ROWS and not rows.exact else cls.PER_ROW[:-1]
+        crowded = len(rows) > CROWDED_ROWS and not rows.exact
+        return tuple(name for name in cls.PER_ROW if crowded or name != 'ninth_bits')
 
     @classmethod
     def _fit(cls, rows: Rows) -> Block:

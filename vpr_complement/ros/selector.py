@@ -55,7 +55,7 @@ class SelectorNode(LeanNode):
         self._selector = Selector(
             place_map.places,
             techniques,
-            declare(self, ScoringSettings).radius_for(place_map.places),
+            place_map.places.radius(declare(self, ScoringSettings).radius),
             declare(self, SelectorSettings, _CHANGEABLE),
             route=run.route and place_map.is_route,
             choice=self._first_choice(graph, own.selection, techniques),

@@ -16,6 +16,9 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.techniques.cache import cache_folder, digest_of, quietly
 
+WEIGHTLESS = 'hog, cohog, relief'
+"""The techniques to suggest when weights cannot be had."""
+
 _TIMEOUT = 15
 
 
@@ -98,7 +101,7 @@ class HubWeights(Weights):
         except Exception as error:  # The hub's client lets its HTTP library's errors through.
             raise VprError(
                 f'cannot download {self.repository} from huggingface.co ({type(error).__name__}); '
-                'connect and try again, or use the techniques without weights: hog, cohog, relief'
+                f'connect and try again, or use the techniques without weights: {WEIGHTLESS}'
             ) from error
         return Path(file).parent
 
