@@ -1,5 +1,7 @@
 """The networks on a GPU against eager fp32 PyTorch there, and whether recall stays equal."""
 
+from functools import partial
+
 import numpy as np
 import onnxruntime
 import torch
@@ -9,6 +11,7 @@ from bench.data import images, print_table
 from bench.networks import NETWORKS, loaded, milliseconds
 from bench.reference import torch_stages
 from vpr_complement.core.parallel import in_parallel
+from vpr_complement.techniques.batching import waiting_for
 from vpr_complement.techniques.network import network_input
 from vpr_complement.techniques.view import View
 
@@ -27,12 +30,15 @@ def speed(technique: str) -> list[object]:
         for stage in stages:
             batch = stage(batch)
 
+    bulk = loaded('corridor', technique, bulk=True)[0].stages
+    one_of_many = partial(through, bulk)
+    one_of_many.waiting = waiting_for(bulk)
     pairs = [
         [lambda each=each: [through(each.stages, x) for x in inputs] for each in (plain, ours)],
         [lambda each=each: [each.describe(View(p)) for p in pictures] for each in (plain, ours)],
         [
             lambda: [through(plain.stages, batch) for batch in batches],
-            lambda: list(in_parallel(lambda x: through(ours.stages, x), inputs)),
+            lambda: list(in_parallel(one_of_many, inputs)),
         ],
     ]
     times = [[milliseconds(work, _TIMED) for work in pair] for pair in pairs]

@@ -30,10 +30,14 @@ def milliseconds(describe: Callable[[], object], frames: int) -> float:
     return 1e3 * min(times[1:]) / frames
 
 
-def loaded(name: str, technique: str, threads: int = 1) -> tuple[Technique, Technique]:
+def loaded(
+    name: str, technique: str, threads: int = 1, *, bulk: bool = False
+) -> tuple[Technique, Technique]:
     """Give a map's technique, and the same head and vocabulary on PyTorch."""
     place_map = image_map(name)
-    ours = Loader(place_map.path, threads).technique(technique, place_map.records[technique])
+    ours = Loader(place_map.path, threads, bulk=bulk).technique(
+        technique, place_map.records[technique]
+    )
     plain = copy.copy(ours)
     plain.stages = torch_stages(technique)
     return ours, plain

@@ -1,7 +1,6 @@
 """The accelerated networks against plain PyTorch."""
 
 import copy
-import dataclasses
 import math
 import os
 import subprocess
@@ -22,7 +21,7 @@ from vpr_complement.techniques import precision
 from vpr_complement.techniques.export import exported
 from vpr_complement.techniques.network import DINOV2_TOKENS, RESNET50_TRUNK, network_input
 from vpr_complement.techniques.registry import TECHNIQUES
-from vpr_complement.techniques.session import Session, gpu_file
+from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.view import View
 
 pytestmark = pytest.mark.networks
@@ -46,15 +45,6 @@ def test_the_export_computes_what_pytorch_does(plain, name):
     ours, image = copy.copy(plain[name]), Street(5).view(2)
     ours.stages = [Session(exported(network)) for network in TECHNIQUES[name].chain]
     assert ours.infer(View(image)) == pytest.approx(plain[name].infer(View(image)), abs=2e-3)
-
-
-@pytest.mark.parametrize('name', ['gem', 'dino_vlad'])
-def test_the_gpus_form_of_a_network_gives_pytorchs_output_on_a_cpu(plain, corridor_map, name):
-    ours, image = copy.copy(plain[name]), Street(5).view(2)
-    files = (gpu_file(network_file(corridor_map, each.name)) for each in TECHNIQUES[name].chain)
-    ours.stages = list(map(Session, files))
-    expected = plain[name].infer(View(image))
-    assert np.std(ours.infer(View(image)) - expected) < 0.01 * expected.std()
 
 
 def test_the_input_is_what_the_models_own_preprocessing_gives():
@@ -125,13 +115,15 @@ def float_layers(network, images, folder):
 
 
 def test_8_bits_are_given_up_as_far_as_they_spoil_the_ranking(data, tmp_path, monkeypatch):
+    from vpr_complement.techniques import rounding
+
     frames = list(open_source(data / 'nordland_small/ref').frames())[:600:19]
     images = [decode(frame.picture) for frame in frames]
-    wholly = dataclasses.replace(RESNET50_TRUNK, float_convolutions=0)
-    assert float_layers(RESNET50_TRUNK, images, tmp_path) == 5
-    assert float_layers(wholly, images, tmp_path) == 8
+    assert float_layers(RESNET50_TRUNK, images, tmp_path) == 0
+    monkeypatch.setattr(rounding, 'condition', lambda *_: None)
+    assert float_layers(RESNET50_TRUNK, images, tmp_path) == 8
     monkeypatch.setattr(precision, 'MIN_AGREEMENT', 1)
-    assert float_layers(wholly, images, tmp_path) == 43
+    assert float_layers(RESNET50_TRUNK, images, tmp_path) == 43
 
 
 def test_flat_synthetic_images_keep_only_dinos_first_blocks_in_fp32(tmp_path):

@@ -71,12 +71,14 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """Map over the items with one thread a core, reading only a few items ahead.
 
     Each item is worked on by a single thread, so its result is the same on any number of cores.
+    Work that keeps items waiting, as for a GPU, says how many in its attribute `waiting`.
     """
+    threads = cores() + getattr(work, 'waiting', 0)
     pending: deque[Future[Result]] = deque()
-    with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * cores():
+            if len(pending) > threads + cores():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

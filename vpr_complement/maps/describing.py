@@ -12,6 +12,7 @@ from vpr_complement.maps.record import Loader, Record, technique_folder
 from vpr_complement.maps.rows import Rows
 from vpr_complement.maps.survey import Survey
 from vpr_complement.sources.pixels import decode
+from vpr_complement.techniques.batching import waiting_for
 from vpr_complement.techniques.view import View
 
 ROWS = 'rows.partial'
@@ -20,10 +21,12 @@ ROWS = 'rows.partial'
 class Describer(Portable):
     """Gives a frame's descriptors, by the techniques that are stored in a folder."""
 
-    def __init__(self, root: Path, records: Mapping[str, Record]) -> None:
-        super().__init__(root.resolve(), dict(records))
-        loader = Loader(root)
+    def __init__(self, root: Path, records: Mapping[str, Record], bulk: bool = True) -> None:
+        super().__init__(root.resolve(), dict(records), False)  # A cluster would not fill batches.
+        loader = Loader(root, bulk=bulk)
         self._techniques = {name: loader.technique(name, each) for name, each in records.items()}
+        stages = [stage for each in self._techniques.values() for stage in each.stages]
+        self.waiting = waiting_for(stages)
 
     def __call__(self, frame: Frame) -> dict[str, np.ndarray]:
         """Describe a frame."""

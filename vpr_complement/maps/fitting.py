@@ -52,14 +52,16 @@ class Fitter:
         return self._samples[count]
 
     def _compile(self, technique: Technique, views: Sequence[View]) -> None:
-        technique.stages = stages = []
+        names = []
+        technique.stages = []
         for network in technique.networks:
             path = network_file(self._root, network.file_name)
             if not path.exists():
                 sample = [] if self._exact else spread(views, _CALIBRATION)
                 path.parent.mkdir(exist_ok=True)
                 compile_network(network, list(in_parallel(technique.run, sample)), path)
-            stages.append(self._loader.session(network.file_name))
+            names.append(network.file_name)
+            technique.stages = self._loader.stages(names)
 
     def _check_whitened(self, technique: Technique, views: Sequence[View]) -> None:
         """Whitening magnifies small differences, rounding among them, so check after it too."""

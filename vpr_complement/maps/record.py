@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from vpr_complement.maps.index import Index
 from vpr_complement.maps.regions import RegionIndex
 from vpr_complement.maps.vectors import VectorIndex
 from vpr_complement.techniques.cache import digest_of
+from vpr_complement.techniques.processors import Processors
 from vpr_complement.techniques.registry import technique_class
-from vpr_complement.techniques.session import Stage, open_session
+from vpr_complement.techniques.session import Stage
 from vpr_complement.techniques.technique import WHITENING, Technique, unit
 from vpr_complement.techniques.view import View
 
@@ -71,15 +73,12 @@ def store(root: Path, name: str, technique: Technique) -> Record:
 class Loader:
     """Brings a map's techniques back, loading each network once."""
 
-    def __init__(self, root: Path, threads: int = 1) -> None:
-        self.root, self._threads = root, threads
-        self._sessions: dict[str, Stage] = {}
+    def __init__(self, root: Path, threads: int = 1, *, bulk: bool = False) -> None:
+        self.root, self._processors = root, Processors(threads, bulk=bulk)
 
-    def session(self, network: str) -> Stage:
-        """Load one of the map's networks."""
-        if network not in self._sessions:
-            self._sessions[network] = open_session(network_file(self.root, network), self._threads)
-        return self._sessions[network]
+    def stages(self, networks: Iterable[str]) -> list[Stage]:
+        """Give what runs these networks of the map, each on the output of the one before."""
+        return self._processors.stages([network_file(self.root, name) for name in networks])
 
     def technique(self, name: str, record: Record) -> Technique:
         """Rebuild a technique, and refuse it unless it describes as it did for the places."""
@@ -88,7 +87,7 @@ class Loader:
         if _fingerprint(self.root, name, record) != record['fingerprint']:
             raise VprError(f'{refusal}: its weights or settings have changed; rebuild the map')
         technique = technique_class(record['kind'])(**record['settings'])
-        technique.stages = [self.session(network) for network in record['networks']]
+        technique.stages = self.stages(record['networks'])
         for key in record['fitted']:
             technique.fitted[key] = np.load(folder / f'fitted_{key}.npy', allow_pickle=False)
         then = np.load(folder / 'probe.npy', allow_pickle=False)

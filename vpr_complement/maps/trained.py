@@ -17,7 +17,7 @@ from vpr_complement.techniques.weights import OnnxFile
 TRAINED = 'technique.json'
 _VERSION = 1
 _NAME = 'trained'
-_RECIPE = ('input_shape', 'float_convolutions', 'quantise', 'half')
+_RECIPE = ('input_shape', 'quantise', 'half')
 
 
 def write_trained(out: Path, technique: Technique, training: dict[str, Any]) -> None:
@@ -47,7 +47,9 @@ def read_trained(folder: Path) -> Technique:
         # Its networks are its own, since whitening may make a map store them in fp32.
         own, technique.is_code = f'{_NAME}_{record["fingerprint"][:8]}', False
         technique.networks = [
-            Network(own, OnnxFile(network_file(folder, name)), **recipe)
+            Network(
+                own, OnnxFile(network_file(folder, name)), **{key: recipe[key] for key in _RECIPE}
+            )
             for name, recipe in zip(record['networks'], record['recipes'], strict=True)
         ]
     return technique

@@ -9,10 +9,10 @@ from typing import Any
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.techniques.cache import cache_folder, quietly
-from vpr_complement.techniques.network import Network
-from vpr_complement.techniques.weights import OnnxFile, Weights
+from vpr_complement.techniques.network import FRAMES, Network
+from vpr_complement.techniques.weights import WEIGHTLESS, OnnxFile, Weights
 
-_RECIPE = 3
+_RECIPE = 4
 """Raise this when `models` changes what it builds, so that cached exports are not reused."""
 _OPSET, _IR_VERSION = 18, 8  # The oldest that torch writes; ONNX Runtime 1.14 reads them.
 
@@ -23,7 +23,7 @@ def require_packages(weights: Weights) -> None:
         raise VprError(
             f'building a map with {weights.origin} needs {", ".join(missing)}: '
             'install this package with its [map] extra and whatever else is named, '
-            'or use the techniques hog, cohog, relief'
+            f'or use the techniques {WEIGHTLESS}'
         )
 
 
@@ -84,12 +84,15 @@ def _trace(network: Network) -> Any:
     module = module_of(network)
     import torch
 
+    # PyTorch takes a length of one to be fixed.
+    shape = (2, *network.input_shape[1:]) if network.half else network.input_shape
     with _blaming(network, 'cannot be exported to ONNX as'):
         program = torch.onnx.export(
             module,
-            (torch.zeros(network.input_shape),),
+            (torch.zeros(shape),),
             input_names=['input'],
             opset_version=_OPSET,
+            dynamic_shapes=({0: FRAMES},) if network.half else None,
             dynamo=True,
             verbose=False,
         )

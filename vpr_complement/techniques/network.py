@@ -9,6 +9,8 @@ from vpr_complement.techniques.view import View
 from vpr_complement.techniques.weights import HubWeights, Weights
 
 SIDE = 224
+FRAMES = 'vpr_frames'
+"""What a network that takes batches calls their length."""
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
@@ -24,12 +26,10 @@ class Network:
     builder: str = ''
     """The function in `models` that makes a module of the weights, unless they are one already."""
     input_shape: tuple[int, ...] = (1, 3, SIDE, SIDE)
-    float_convolutions: int = 0
-    """How many of the first convolutions are too sensitive to run in 8 bits."""
     quantise: bool = True
     """Whether 8 bits are worth trying."""
     half: bool = False
-    """Whether its values are known to stay within fp16's range, so that a GPU may use that."""
+    """Whether it is known to suit fp16 and batches, so that a GPU may use those."""
 
     @property
     def file_name(self) -> str:
@@ -44,10 +44,7 @@ DINOV2_SMALL = HubWeights(
     'facebook/dinov2-small', 'ed25f3a31f01632728cabb09d1542f84ab7b0056', 'Apache-2.0'
 )
 
-# Quantising the stem and the first block too makes the features' error about four times as large.
-RESNET50_TRUNK = Network(
-    'resnet50_trunk', RESNET50, 'backbones.resnet50_trunk', float_convolutions=5, half=True
-)
+RESNET50_TRUNK = Network('resnet50_trunk', RESNET50, 'backbones.resnet50_trunk', half=True)
 DINOV2_TOKENS = Network('dinov2_tokens', DINOV2_SMALL, 'dinov2.PatchTokens', half=True)
 
 

@@ -13,14 +13,15 @@ from vpr_complement.core.files import atomically
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.techniques.cache import quietly
 from vpr_complement.techniques.export import cached, exported
+from vpr_complement.techniques.gpu import gpu_file
 from vpr_complement.techniques.network import Network
-from vpr_complement.techniques.session import Session, gpu_file
+from vpr_complement.techniques.session import Session
 
 MIN_AGREEMENT = 0.985
-"""On Nordland, a ResNet-50 trunk wholly in 8 bits loses recall, and agrees with fp32 to 0.96."""
+"""On Nordland, ResNet-50 in plain 8 bits loses recall, and agrees with fp32 to 0.96."""
 
 _SPARED = (0, 1 / 6)
-"""Shares of further layers to leave in fp32, from the first on: those cause most of the error."""
+"""Shares of the layers to leave in fp32, from the first on: those cause most of the error."""
 _PRODUCTS = ['MatMul', 'Attention']
 _CHECKED = 16
 _CALIBRATED = 16
@@ -47,10 +48,13 @@ def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) 
 def _quickest_sound(network: Network, batches: Sequence[np.ndarray], scratch: Path) -> Path:
     """Try the forms from the most quantised to the least, on inputs that did not calibrate them."""
     checked, reference = spread(batches[1::2], _CHECKED), exported(network)
-    expected = list(in_parallel(Session(reference), checked))
+    expected: list[np.ndarray] = []
     for share in _SPARED:
         model = _quantised(network, share, spread(batches[::2], _CALIBRATED), scratch)
-        if model and ranks_alike(expected, in_parallel(Session(model), checked)):
+        if model is None:
+            break
+        expected = expected or list(in_parallel(Session(reference), checked))
+        if ranks_alike(expected, in_parallel(Session(model), checked)):
             return model
     return reference
 
@@ -89,6 +93,8 @@ def _quantised(
     import onnx
     from onnxruntime import quantization
 
+    from vpr_complement.techniques.rounding import condition
+
     model = onnx.load(exported(network))
     nodes = list(model.graph.node)
     convolutions, products = (
@@ -96,7 +102,7 @@ def _quantised(
         for kinds in (['Conv'], _PRODUCTS)
     )
     layers = max(convolutions, products, key=len)
-    spared = network.float_convolutions + math.ceil(share * len(layers))
+    spared = math.ceil(share * len(layers))
     if len(layers) <= spared:
         return None
     excluded = [node.name for node in nodes[: layers[spared]]]
@@ -114,6 +120,7 @@ def _quantised(
                 extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT},
             ),
         )
+    condition(model, batches, excluded)
     with quietly():
         quantization.quantize_static(
             model,

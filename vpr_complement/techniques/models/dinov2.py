@@ -78,10 +78,10 @@ class PatchTokens(nn.Module):
             _Block(tensors, f'encoder.layer.{number}', config['num_attention_heads'])
             for number in range(config['num_hidden_layers'])
         )
-        self.blocks = nn.Sequential(*blocks, _norm(tensors, 'layernorm'))
+        self.blocks, self.norm = nn.Sequential(*blocks), _norm(tensors, 'layernorm')
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Give the tokens of a batch of images."""
         patches = (self.patches(images) + self.positions).flatten(2).transpose(1, 2)
         first = self.first.expand(patches.shape[0], -1, -1)
-        return self.blocks(torch.cat([first, patches], dim=1))[:, 1:]
+        return self.norm(self.blocks(torch.cat([first, patches], dim=1))[:, 1:])

@@ -1,0 +1,154 @@
+"""The GPU's path. Without a GPU it runs on the CPU's kernels, which leaves out CUDA graphs."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from vpr_complement.core.parallel import in_parallel
+from vpr_complement.maps.builder import build_map
+from vpr_complement.maps.describing import Describer
+from vpr_complement.maps.map import Map
+from vpr_complement.maps.matcher import Matcher
+from vpr_complement.maps.record import Loader, network_file
+from vpr_complement.maps.sampling import Sampling
+from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.pixels import decode
+from vpr_complement.sources.street import Street
+from vpr_complement.techniques import batching, gpu
+from vpr_complement.techniques.registry import TECHNIQUES
+from vpr_complement.techniques.session import Session
+from vpr_complement.techniques.view import View
+
+NETWORKS = ('gem', 'pyramid', 'dino_vlad')
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """Use the GPU, or else the CPU with arrays copied to and fro as a GPU's are."""
+    import onnxruntime
+
+    monkeypatch.setattr(batching, 'BATCH', 3)
+    if gpu.PROVIDER in onnxruntime.get_available_providers():
+        return
+    value = onnxruntime.OrtValue
+    upload, download = value.ortvalue_from_numpy, value.numpy
+    monkeypatch.setattr(value, 'ortvalue_from_numpy', lambda x, *to: upload(x.copy(), *to))
+    monkeypatch.setattr(value, 'numpy', lambda self: download(self).copy())
+    monkeypatch.setattr(gpu, 'PROVIDER', 'CPUExecutionProvider')
+    monkeypatch.setattr(gpu, 'DEVICE', 'cpu')
+
+
+def loaded(root, **options):
+    loader, records = Loader(root, **options), Map(root).records
+    return {name: loader.technique(name, records[name]) for name in NETWORKS}
+
+
+def by_the_gpus_files_on_a_cpu(root, name):
+    """Give a technique that runs them one by one, a frame at a time."""
+    technique = TECHNIQUES[name]()
+    files = (gpu.gpu_file(network_file(root, each.name)) for each in technique.chain)
+    technique.stages = list(map(Session, files))
+    return technique
+
+
+@pytest.mark.networks
+@pytest.mark.parametrize('name', ['gem', 'dino_vlad'])
+def test_the_gpus_form_of_a_network_gives_pytorchs_output_on_a_cpu(corridor_map, name):
+    from bench.reference import torch_stages
+
+    ours, view = by_the_gpus_files_on_a_cpu(corridor_map, name), View(Street(5).view(2))
+    expected = torch_stages(name)[0](ours.prepare(view))
+    assert np.std(ours.run(view) - expected) < 0.01 * expected.std()
+
+
+@pytest.mark.networks
+@pytest.mark.parametrize('bulk', [False, True])
+def test_frames_from_many_threads_each_get_their_own_output(device, corridor_map, bulk):
+    views = [View(Street(20).view(metres)) for metres in range(0, 20, 4)]
+    for name, technique in loaded(corridor_map, bulk=bulk).items():
+        (stage,) = technique.stages
+        assert isinstance(stage, batching.Batcher if bulk else gpu.GpuSession)
+        with ThreadPoolExecutor(len(views)) as threads:
+            outputs = np.array(list(threads.map(technique.run, views)))
+        expected = np.array(list(map(by_the_gpus_files_on_a_cpu(corridor_map, name).run, views)))
+        assert np.std(outputs - expected) < 0.05 * np.std(expected - expected.mean(axis=0))
+
+
+@pytest.mark.networks
+def test_a_frames_descriptor_does_not_depend_on_its_batch(device, data, corridor_map):
+    frames = list(open_source(data / 'corridor/query').frames())[:50:10]
+    describer = Describer(corridor_map, {n: Map(corridor_map).records[n] for n in NETWORKS})
+    together = list(in_parallel(describer, frames))
+    assert describer.waiting == 3 * batching.BATCH
+    for name, alone in describer(frames[3]).items():
+        assert (alone == together[3][name]).all()
+
+
+@pytest.mark.networks
+def test_heads_share_a_frames_trunk(device, corridor_map, monkeypatch):
+    import onnxruntime
+
+    matcher, runs = Matcher(Map(corridor_map), ['gem', 'pyramid']), []
+    run = onnxruntime.InferenceSession.run_with_iobinding
+    monkeypatch.setattr(
+        onnxruntime.InferenceSession, 'run_with_iobinding', lambda *a: runs.append(run(*a))
+    )
+    matcher.match(Street(5).view(2))
+    assert len(runs) == 2
+
+
+@pytest.mark.networks
+def test_networks_without_a_gpus_form_stay_on_the_cpu(device, corridor_map, tmp_path):
+    root = shutil.copytree(corridor_map, tmp_path / 'map')
+    gpu.gpu_file(network_file(root, 'resnet50_gem')).unlink()
+    on_gpu = {n: isinstance(t.stages[0], gpu.GpuSession) for n, t in loaded(root).items()}
+    assert on_gpu == {'gem': False, 'pyramid': True, 'dino_vlad': True}
+
+
+@pytest.mark.networks
+def test_a_map_built_in_batches_is_served_on_a_cpu(device, street, tmp_path, monkeypatch):
+    source = open_source(street / 'ref')
+    techniques = {name: TECHNIQUES[name]() for name in ('gem', 'vgg_vlad')}
+    built = build_map(source, tmp_path / 'map', techniques, Sampling(10.0))
+    monkeypatch.setattr(gpu, 'PROVIDER', 'none')
+    matcher, stamps = Matcher(built), built.places.rows['stamp'].tolist()
+    assert len(stamps) > batching.BATCH
+    for frame in (each for each in source.frames() if each.stamp in stamps):
+        for match in matcher.match(decode(frame.picture)).values():
+            assert match.similarities[0].argmax() == stamps.index(frame.stamp)
+
+
+def test_frames_that_come_while_a_batch_runs_go_together():
+    started, release, sizes = threading.Event(), threading.Event(), []
+
+    def stage(batch):
+        sizes.append(np.count_nonzero(batch))
+        started.set()
+        assert release.wait(30) and len(batch) == 4
+        return batch * 2
+
+    batcher = batching.Batcher(stage, 4)
+    with ThreadPoolExecutor(7) as threads:
+        results = [threads.submit(batcher, np.array([[1]]))]
+        started.wait(30)
+        results += [threads.submit(batcher, np.array([[n]])) for n in range(2, 8)]
+        while batcher._thread._work_queue.qsize() < 2 or batcher._count < 2:
+            release.wait(0.01)
+        release.set()
+    assert [each.result().tolist() for each in results] == [[[2 * n]] for n in range(1, 8)]
+    assert sizes == [1, 4, 2]
+
+
+def test_a_failed_batch_fails_its_frames_and_no_later_one():
+    def stage(batch):
+        if batch.min() < 0:
+            raise ValueError('negative')
+        return batch + 1
+
+    batcher = batching.Batcher(stage, 4)
+    with pytest.raises(ValueError, match='negative'):
+        batcher(np.array([[-1]]))
+    assert batcher(np.array([[1]])).tolist() == [[2]]
