@@ -9,6 +9,8 @@ import numpy as np
 from vpr_complement.techniques.session import Stage
 
 BATCH = 32
+_MOST_WAITING = 128
+"""Each frame that waits holds its decoded image."""
 
 
 class Batcher:
@@ -44,4 +46,4 @@ class Batcher:
 
 def waiting_for(stages: Iterable[Stage]) -> int:
     """Count the frames that must be under way at once to fill these stages' batches."""
-    return sum(stage.frames for stage in stages if isinstance(stage, Batcher))
+    return min(sum(each.frames for each in stages if isinstance(each, Batcher)), _MOST_WAITING)
