@@ -78,6 +78,13 @@ class Robot:
         self.supervisor.processes[name].wait()
         self.heard['/diagnostics'].clear()
 
+    def print_state(self):
+        """Show what would explain a wait that never ended."""
+        for name, process in self.supervisor.processes.items():
+            last = [values_of(status) for status in self.health(name)[-1:]]
+            print(f'{name}: exit status {process.poll()}, last health {last}')
+            print(self.supervisor.log_of(name)[-2000:])
+
     def until_up(self, *publishers):
         """Wait until every node has found every other, and the gate has passed the camera on."""
 
@@ -146,6 +153,9 @@ def robot(street, only=None, **parameters):
         made = Robot(context, supervisor, specs, street)
         try:
             yield made
+        except AssertionError:
+            made.print_state()
+            raise
         finally:
             for node in made.executor.get_nodes():
                 node.destroy_node()

@@ -86,9 +86,12 @@ class Supervisor:
                 process.kill()
                 process.wait()
 
+    def log_of(self, name: str) -> str:
+        """Give what a node has logged."""
+        return (self._scratch / f'{name}.log').read_text(errors='replace')
+
     def _explain(self, name: str, status: int) -> str:
-        log = (self._scratch / f'{name}.log').read_text(errors='replace')
-        lines = log.strip().splitlines() or ['it logged nothing']
+        lines = self.log_of(name).strip().splitlines() or ['it logged nothing']
         own = [line.removeprefix('vpr: ') for line in lines if line.startswith('vpr: ')]
         return own[-1] if own else f'the node {name} ended with status {status}: {lines[-1]}'
 
