@@ -120,7 +120,7 @@ def test_8_bits_are_given_up_as_far_as_they_spoil_the_ranking(data, tmp_path, mo
     frames = list(open_source(data / 'nordland_small/ref').frames())[:600:19]
     images = [decode(frame.picture) for frame in frames]
     assert float_layers(RESNET50_TRUNK, images, tmp_path) == 0
-    monkeypatch.setattr(rounding, 'condition', lambda *_: None)
+    monkeypatch.setattr(rounding, 'condition', lambda *_: {})
     assert float_layers(RESNET50_TRUNK, images, tmp_path) == 8
     monkeypatch.setattr(precision, 'MIN_AGREEMENT', 1)
     assert float_layers(RESNET50_TRUNK, images, tmp_path) == 43

@@ -70,16 +70,17 @@ def test_amplifying_channels_leaves_what_a_network_computes(twist, seed):
 
 
 @pytest.mark.parametrize('seed', range(3))
-def test_rounded_weights_are_on_the_quantisers_grid_and_beat_the_nearest(seed):
+def test_rounded_weights_are_on_their_grid_and_beat_the_nearest(seed):
     from onnx import numpy_helper
 
     from vpr_complement.techniques.rounding import condition
 
-    def error_once_rounded(model):
+    def error_once_rounded(model, tops):
         moved = 0
         for tensor in (each for each in model.graph.initializer if len(each.dims) == 4):
             weights = numpy_helper.to_array(tensor)
-            steps = np.abs(weights).max(axis=(1, 2, 3), keepdims=True) / 127
+            top = tops.get(tensor.name, np.abs(weights).max(axis=(1, 2, 3)))
+            steps = top[:, None, None, None] / 127
             codes = np.rint(weights / steps)
             moved = max(moved, np.abs(codes - weights / steps).max())
             tensor.CopyFrom(numpy_helper.from_array(codes * steps, tensor.name))
@@ -89,7 +90,6 @@ def test_rounded_weights_are_on_the_quantisers_grid_and_beat_the_nearest(seed):
     random = np.random.default_rng(seed)
     unseen = images(random, 8)
     exact = outputs(plain, unseen)
-    condition(ours, images(random, 16), [])
-    error, moved = error_once_rounded(ours)
+    error, moved = error_once_rounded(ours, condition(ours, images(random, 16), []))
     assert moved < 1e-3
-    assert error < error_once_rounded(plain)[0]
+    assert error < error_once_rounded(plain, {})[0]

@@ -3,7 +3,8 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,7 @@ def _quantised(
     import onnx
     from onnxruntime import quantization
 
+    from vpr_complement.techniques import grid
     from vpr_complement.techniques.rounding import condition
 
     model = onnx.load(exported(network))
@@ -106,32 +108,28 @@ def _quantised(
     if len(layers) <= spared:
         return None
     excluded = [node.name for node in nodes[: layers[spared]]]
+    rounded = [nodes[index] for index in layers[spared:]]
+
+    def write(out: Path, quantise: Callable[..., None], tops: dict[str, np.ndarray]) -> None:
+        grids = grid.overrides(model, rounded, tops)
+        options = {'TensorQuantOverrides': grids, 'DefaultTensorType': onnx.TensorProto.FLOAT}
+        quantise(model, out, nodes_to_exclude=excluded, per_channel=True, extra_options=options)
+        grid.certify(out, grids)
+
     if layers is products:
         # A transformer's ranges vary too much from image to image to fix.
-        return cached(
-            network,
-            f'int8_from_{spared}',
-            lambda path: quantization.quantize_dynamic(
-                model,
-                path,
-                op_types_to_quantize=_PRODUCTS,
-                nodes_to_exclude=excluded,
-                per_channel=True,
-                extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT},
-            ),
-        )
-    condition(model, batches, excluded)
+        dynamic = partial(quantization.quantize_dynamic, op_types_to_quantize=_PRODUCTS)
+        return cached(network, f'paired_from_{spared}', lambda out: write(out, dynamic, {}))
+    static = partial(
+        quantization.quantize_static,
+        calibration_data_reader=_Calibration(batches),
+        op_types_to_quantize=['Conv', 'Add', 'Relu', 'MaxPool'],
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+    )
+    tops = condition(model, batches, excluded)
     with quietly():
-        quantization.quantize_static(
-            model,
-            scratch / 'int8.onnx',
-            _Calibration(batches),
-            op_types_to_quantize=['Conv', 'Add', 'Relu', 'MaxPool'],
-            nodes_to_exclude=excluded,
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-        )
+        write(scratch / 'int8.onnx', static, tops)
     return scratch / 'int8.onnx'
 
 

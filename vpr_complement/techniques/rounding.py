@@ -15,6 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 from vpr_complement.core.parallel import in_parallel
+from vpr_complement.techniques.grid import LEVELS, MOST_SUM, as_multiplied, reach
 from vpr_complement.techniques.session import Session
 
 _LINEAR = ('Relu', 'MaxPool', 'Add')
@@ -26,22 +27,27 @@ _ACTIVATIONS_SHARE = 0.75
 _MOST_WEIGHTS, _MOST_INPUTS = 40_000, 600
 _PATCHES_A_SIDE = 24
 _DAMPING = 1e-3
-_LEVELS = 127
 
 
-def condition(model: Any, batches: Sequence[np.ndarray], spared: Sequence[str]) -> None:
-    """Change a model's weights in place, for inputs like these. Spared nodes are not rounded."""
+def condition(
+    model: Any, batches: Sequence[np.ndarray], spared: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """Change a model's weights in place, for inputs like these. Spared nodes are not rounded.
+
+    Give the top levels of the grids that the others' weights now lie on.
+    """
     uses = Counter(name for node in model.graph.node for name in node.input)
     tensors = {each.name: each for each in model.graph.initializer if uses[each.name] == 1}
     plain = [node for node in model.graph.node if _is_plain(node, tensors)]
     first = list(takewhile(lambda node: _is_small(tensors[node.input[1]].dims), plain))
     if not (groups := _scalable(model.graph, first, plain)):
-        return
+        return {}
     layers = [n for n in plain if n in first or any(n.input[0] in group for group in groups)]
     arrays = {k: numpy_helper.to_array(tensors[k]).copy() for n in layers for k in n.input[1:]}
     rounded = [(node, arrays[node.input[1]]) for node in first if node.name not in spared]
     peaks, moments = _measure(model, groups, rounded, batches)
     gains: dict[str, np.ndarray] = {}
+    tops = {}
     for group in groups:
         readers = [arrays[node.input[1]] for node in layers if node.input[0] in group]
         seen = [peaks[name] for name in group if name in peaks]
@@ -54,10 +60,13 @@ def condition(model: Any, batches: Sequence[np.ndarray], spared: Sequence[str]) 
         for name in node.input[1:]:
             arrays[name].T[...] *= gains.get(node.output[0], 1)
         if node.output[0] in moments:
-            scale = before.repeat(weights[0, 0].size)
-            weights[...] = _rounded(weights, moments[node.output[0]] * np.outer(scale, scale))
+            scale, rows = np.tile(before, weights[0, 0].size), as_multiplied(weights)
+            top = tops[node.input[1]] = reach(rows)
+            rows = _rounded(rows, top, moments[node.output[0]] * np.outer(scale, scale))
+            np.moveaxis(weights, 1, -1).flat = rows
     for name, array in arrays.items():
         tensors[name].CopyFrom(numpy_helper.from_array(array, name))
+    return tops
 
 
 def _is_plain(node: Any, tensors: dict[str, Any]) -> bool:
@@ -135,7 +144,7 @@ def _patches(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     padded = np.pad(planes, [(0, 0), *((side // 2,) * 2 for side in weights.shape[2:])])
     step = max(1, min(planes.shape[1:]) // _PATCHES_A_SIDE)
     windows = sliding_window_view(padded, weights.shape[1:])[0, ::step, ::step]
-    return windows.reshape(-1, weights[0].size)
+    return as_multiplied(windows.reshape(-1, *weights.shape[1:]))
 
 
 def _gain(peaks: np.ndarray, readers: list[np.ndarray]) -> np.ndarray:
@@ -150,16 +159,14 @@ def _relative(sizes: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(sizes / largest, 1 / _MOST_GAIN))
 
 
-def _rounded(weights: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """Round to each output's 8-bit grid, for the least error on inputs with these moments."""
+def _rounded(rows: np.ndarray, tops: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """Round to each output's grid, for the least error on inputs with these moments."""
     damping = _DAMPING * moments.diagonal().mean() + 1e-12
     spread = np.linalg.cholesky(np.linalg.inv(moments + damping * np.eye(len(moments)))).T
-    rows = weights.reshape(len(weights), -1).T
-    steps = np.maximum(np.abs(rows).max(axis=0), 1e-12) / _LEVELS
-    levels = rows.astype(np.float64) / steps
-    # The quantiser finds the grid again from each output's largest weight, so that must stay.
-    largest = np.where(np.abs(levels) > _LEVELS - 0.5, np.rint(levels), 0)
+    steps = np.maximum(tops, 1e-12) / LEVELS
+    levels = rows.T.astype(np.float64, order='C') / steps
     for index, level in enumerate(levels):
-        code = np.where(largest[index], largest[index], np.rint(level).clip(-_LEVELS, _LEVELS))
+        partner = np.rint(levels[index - 1]) * (index % 2)
+        code = np.rint(level).clip(-LEVELS, LEVELS).clip(-MOST_SUM - partner, MOST_SUM - partner)
         levels[index:] -= np.outer(spread[index, index:] / spread[index, index], level - code)
-    return np.asarray((levels * steps).T.reshape(weights.shape), np.float32)
+    return np.asarray((levels * steps).T, np.float32)

@@ -11,6 +11,9 @@ from vpr_complement.techniques.network import FRAMES
 
 Stage = Callable[[np.ndarray], np.ndarray]
 
+NO_OVERFLOW = 'vpr_no_overflow'
+"""The key in a model's metadata that says that its 8-bit weights are on `grid`'s grids."""
+
 
 def session_options(threads: int, frames: int = 1) -> Any:
     """Give the options for a network that is always given this many frames."""
@@ -32,8 +35,7 @@ class Session:
         import onnxruntime
 
         options = session_options(threads)
-        # Without VNNI, x86 saturates 8-bit products unless told to take the slower path.
-        if platform.machine() == 'x86_64' and 'vnni' not in Path('/proc/cpuinfo').read_text():
+        if _may_overflow(model):
             options.add_session_config_entry('session.x64quantprecision', '1')
         self._session = onnxruntime.InferenceSession(
             model, options, providers=['CPUExecutionProvider']
@@ -47,3 +49,10 @@ class Session:
     def outputs(self, batch: np.ndarray) -> list[np.ndarray]:
         """Give every one of its outputs."""
         return list(self._session.run(None, {self._input: batch}))
+
+
+def _may_overflow(model: Path | bytes) -> bool:
+    """Say whether 8-bit products need the slower, exact kernels on this processor."""
+    if platform.machine() != 'x86_64' or 'vnni' in Path('/proc/cpuinfo').read_text():
+        return False
+    return NO_OVERFLOW.encode() not in (model.read_bytes() if isinstance(model, Path) else model)
