@@ -23,7 +23,7 @@ class Mixer(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.mix = torch.nn.Conv2d(3, 1, 1, bias=False)
-        self.mix.weight.data[0, :, 0, 0] = torch.tensor([0.1, 0.1, 0.3])
+        self.mix.weight.data[0, :, 0, 0] = torch.tensor([0.05, 0.05, 0.3])
     def forward(self, images):
         return self.mix(images).flatten(1)
 """
