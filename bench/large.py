@@ -12,7 +12,7 @@ from vpr_complement.core.places import PLACE
 from vpr_complement.maps.map import MANIFEST, Map
 from vpr_complement.maps.record import technique_folder
 from vpr_complement.maps.rows import Rows
-from vpr_complement.maps.vectors import VectorIndex
+from vpr_complement.maps.vectors import VectorIndex, hartley
 from vpr_complement.techniques.technique import unit
 
 _SHARE = 0.3
@@ -25,10 +25,7 @@ def stored(folder: Path) -> Iterator[np.ndarray]:
         for name in ('descriptors', 'terms', 'mean', 'signs')
     )
     for start in range(0, len(codes), 500):
-        spectrum = np.fft.fft(
-            codes[start : start + 500] * terms[start : start + 500, :1], norm='ortho'
-        )
-        yield mean + signs * (spectrum.real - spectrum.imag).astype('f4')
+        yield mean + signs * hartley(codes[start : start + 500] * terms[start : start + 500, :1])
 
 
 def enlarge(real: np.ndarray, places: int, folder: Path) -> Rows:

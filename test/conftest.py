@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -60,7 +61,7 @@ def own_map(street, tmp_path):
 def corridor_map(data, tmp_path_factory):
     """The default map of Corridor. VPR_CORRIDOR_MAP names one that another installation built."""
     if built := os.environ.get('VPR_CORRIDOR_MAP'):
-        return built
+        return Path(built)
     needs(importlib.util.find_spec('torch'), 'the [map] extra')
     path = tmp_path_factory.mktemp('corridor') / 'map'
     vpr('map', data / 'corridor/ref', '--out', path)

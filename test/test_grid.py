@@ -1,7 +1,5 @@
 """Eight-bit networks give one answer on every processor. Only x86 without VNNI can overflow."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -39,7 +37,7 @@ def test_a_maps_networks_take_the_quick_kernels_and_answer_as_the_exact_ones_do(
     image = network_input(View(Street(5).view(2)))
     for chain in (['resnet50_trunk', 'resnet50_gem'], ['dinov2_tokens']):
         batch = image
-        for model in (network_file(Path(corridor_map), name) for name in chain):
+        for model in (network_file(corridor_map, name) for name in chain):
             assert MARK in model.read_bytes()
             expected = on_exact_kernels(model)(batch)
             assert (Session(model)(batch) == expected).all()

@@ -101,8 +101,8 @@ class VectorIndex(Index):
             products *= scales * scale
             # The query's own rounding need not decide between the best few.
             best = top(products + along_mean, _UNROUNDED)
-            rows = best if isinstance(which, slice) else which[best]
-            products[best] = self._restored(rows) @ query.residual
+            rows = np.arange(len(self.descriptors))[which] if isinstance(which, slice) else which
+            products[best] = self._restored(rows[best]) @ query.residual
         else:
             products = codes @ query.residual
         lengths = np.maximum(self._lengths[which] * query.length, np.float32(1e-12))
@@ -134,9 +134,12 @@ class VectorIndex(Index):
 
 def _rotated(vectors: np.ndarray, shared: Block) -> np.ndarray:
     """Spread each vector evenly over its values, by sign flips and a Hartley transform."""
-    if 'signs' not in shared:
-        return vectors
-    spectrum = np.fft.fft(vectors * shared['signs'], norm='ortho')
+    return hartley(vectors * shared['signs']) if 'signs' in shared else vectors
+
+
+def hartley(vectors: np.ndarray) -> np.ndarray:
+    """Apply the orthonormal Hartley transform, which is its own inverse."""
+    spectrum = np.fft.fft(vectors, norm='ortho')
     return np.asarray(spectrum.real - spectrum.imag, np.float32)
 
 
