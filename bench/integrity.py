@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from bench.data import print_table, scored
 from bench.protocol import arrange, calibrated, each_run, selector_for
 from vpr_complement.core.trajectory import SECOND
-from vpr_complement.fusion.integrity import CUES, Integrity
+from vpr_complement.fusion.integrity import CUES, WEIGHTS, Integrity
 from vpr_complement.fusion.selector import SelectorSettings
 
 ROUTES = {
@@ -106,26 +106,14 @@ def report(routes: dict[str, list[Fixes]]) -> None:
             )
             posed = np.concatenate([accepted(run, weights) for run in whole])
             right = np.concatenate([run.right for run in whole])
-            off_map = np.concatenate([accepted(run, weights)[run.far] for run in cut])
-            rows.append(
-                [
-                    route,
-                    'yes' if told else 'no',
-                    posed.mean(),
-                    f'{right[posed].mean():.4f}',
-                    off_map.mean(),
-                ]
+            off_map = (
+                np.concatenate([accepted(run, each)[run.far] for run in cut]).mean()
+                for each in (weights, np.array(WEIGHTS))
             )
-    print_table(
-        [
-            'Route left out',
-            'Truth',
-            'Frames with a pose',
-            'Poses that are right',
-            'Frames off the map with a pose',
-        ],
-        rows,
-    )
+            truth, precision = 'yes' if told else 'no', f'{right[posed].mean():.4f}'
+            rows.append([route, truth, posed.mean(), precision, *off_map])
+    header = ['Route left out', 'Truth', 'Frames with a pose', 'Poses that are right']
+    print_table([*header, 'Frames off the map with a pose', 'With the default weights'], rows)
     print(
         'Weights from all routes:',
         dict(zip(CUES, fit(list(routes.values())).round(2).tolist(), strict=True)),
