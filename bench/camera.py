@@ -92,7 +92,7 @@ def plain_node(place_map: Path, *techniques: str) -> Iterator[psutil.Process]:
         try:
             yield psutil.Process(process.pid)
         finally:
-            process.terminate()
+            process.kill()  # A bare rclpy.spin sometimes sleeps through SIGTERM.
 
 
 def keeping_up(camera: Camera) -> tuple[float, np.ndarray]:

@@ -171,6 +171,6 @@ def test_the_pages_node_and_class_join_the_live_graph(street, tmp_path):
                 for place in range(4, 9):
                     camera.show(place)
             finally:
-                node.terminate()
+                node.kill()  # A bare rclpy.spin sometimes sleeps through SIGTERM.
     assert list(Map(tmp_path / 'site_map').records) == ['tiny']
     assert summary('run')['pairs']['outside+tiny']['both'] >= 3
