@@ -19,6 +19,8 @@ TOPICS = {
     'image': 'camera topic, raw or compressed',
     'ground_truth': 'topic of true poses, if there is one',
     'odom': 'odometry topic, if there is one',
+    'tf': "the robot's TF topic; /tf serves while it has had no publisher",
+    'tf_static': "the robot's topic of static transforms",
 }
 
 

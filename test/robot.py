@@ -36,8 +36,8 @@ class Robot:
         self.listen(PoseWithCovarianceStamped, 'pose', 'initialpose')
         self.listen(PointCloud2, 'fused', 'hypotheses/hog')
 
-    def add_node(self, name):
-        node = rclpy.create_node(name, context=self.context)
+    def add_node(self, name, **options):
+        node = rclpy.create_node(name, context=self.context, **options)
         self.executor.add_node(node)
         return node
 

@@ -1,14 +1,18 @@
+import json
 import math
 import shutil
 
 import cv2
 import numpy as np
 import pytest
+from mcap.writer import Writer as McapWriter
 from recordings import START, TICK, image, pose, record
+from rosbags import rosbag1
 from rosbags.convert import convert
 from rosbags.highlevel import AnyReader
 from support import figures, refusal, vpr
 
+from vpr_complement.core.trajectory import Trajectory
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.pose_messages import stamp_of
@@ -37,8 +41,49 @@ def converted(bag, out, storage='sqlite3', compression=None):
     return out
 
 
-@pytest.mark.parametrize('form', ['mcap', 'one file', 'no metadata', 'db3', 'zstd', 'ROS 1'])
-def test_every_form_of_bag_holds_the_folders_frames_and_poses(street, bag, tmp_path, form):
+def ros1_in_mcap(bag, out, encoding='ros1'):
+    """Copy a ROS 1 bag's messages as they are, as `mcap convert` does."""
+    with rosbag1.Reader(bag) as reader, out.open('wb') as file:
+        writer, channels = McapWriter(file), {}
+        writer.start('ros1')
+        for link in reader.connections:
+            name, definition = link.msgtype.replace('/msg/', '/'), link.msgdef.data.encode()
+            schema = writer.register_schema(name, 'ros1msg', definition)
+            channels[link.id] = writer.register_channel(link.topic, encoding, schema)
+        for link, time, data in reader.messages():
+            writer.add_message(channels[link.id], time, bytes(data), time)
+        writer.finish()
+    return out
+
+
+def split_ros1(bag, folder):
+    """Split a ROS 1 bag into twelve parts, so that their alphabetical order is the wrong one."""
+    folder.mkdir()
+    with rosbag1.Reader(bag) as reader:
+        messages = list(reader.messages())
+        for number, part in enumerate(np.array_split(range(len(messages)), 12)):
+            with rosbag1.Writer(folder / f'drive_{number}.bag') as writer:
+                links = {
+                    old.id: writer.add_connection(
+                        old.topic, old.msgtype, msgdef=old.msgdef.data, md5sum=old.digest
+                    )
+                    for old in reader.connections
+                }
+                for link, time, data in (messages[index] for index in part):
+                    writer.write(links[link.id], time, data)
+    return folder
+
+
+@pytest.fixture(scope='module')
+def ros1(bag):
+    return converted(bag, bag.with_suffix('.bag'))
+
+
+FORMS = ['mcap', 'one file', 'its metadata', 'no metadata', 'db3', 'zstd']
+
+
+@pytest.mark.parametrize('form', [*FORMS, 'ROS 1', 'ROS 1 split', 'ROS 1 in MCAP'])
+def test_every_form_of_bag_holds_the_folders_frames_and_poses(street, bag, ros1, tmp_path, form):
     path = {
         'mcap': lambda: bag,
         'one file': lambda: next(bag.glob('*.mcap')),
@@ -47,7 +92,10 @@ def test_every_form_of_bag_holds_the_folders_frames_and_poses(street, bag, tmp_p
         ),
         'db3': lambda: converted(bag, tmp_path / 'b'),
         'zstd': lambda: converted(bag, tmp_path / 'b', compression='zstd'),
-        'ROS 1': lambda: converted(bag, tmp_path / 'b.bag'),
+        'ROS 1': lambda: ros1,
+        'ROS 1 split': lambda: split_ros1(ros1, tmp_path / 'b'),
+        'ROS 1 in MCAP': lambda: ros1_in_mcap(ros1, tmp_path / 'b.mcap'),
+        'its metadata': lambda: bag / 'metadata.yaml',
     }[form]()
     folder, read = open_source(street / 'query'), open_source(path)
     assert list(read.truth.samples()) == list(folder.truth.samples())
@@ -100,7 +148,7 @@ def test_tf_gives_the_pose_that_amcl_reports(data):
                 tree.add(message.transforms, static=link.topic == '/tf_static')
             elif link.topic == '/amcl_pose':
                 reported.append(message)
-    poses = [(stamp, pose) for stamp, pose in tree.poses('map', 'base_link', 1.0) if pose]
+    poses = Trajectory.from_arrays(*tree.poses('map', 'base_link', 1.0)).known()
     stamps = np.array([stamp for stamp, _ in poses])
     gaps = []
     for message in reported:
@@ -119,3 +167,46 @@ def test_a_camera_may_change_its_resolution_and_encoding_midway(street, tmp_path
     bag = record(tmp_path / 'bag', messages)
     vpr('evaluate', street / 'map', bag, '--out', tmp_path / 'run', '--radius', 0)
     assert figures(tmp_path / 'run')['techniques']['hog']['recall_at_1'] == 1
+
+
+def test_a_folder_of_ros1_bags_is_one_recording_only_if_their_names_say_so(ros1, street, tmp_path):
+    parts = ['a_2024-01-01-10-00-00_0.bag', 'a_2024-01-01-10-05-00_1.bag']
+    for name in (*parts, 'a_2024-01-01-10-05-00_1.orig.bag'):
+        (tmp_path / name).symlink_to(ros1)
+    (tmp_path / 'a_2024-01-01-10-10-00_2.bag.active').write_bytes(ros1.read_bytes()[:9000])
+    source = open_source(tmp_path)
+    assert len(source) == 80
+    assert ['bag.active is cut short' in fault for fault in source.faults] == [True]
+    (tmp_path / 'b.bag').symlink_to(ros1)
+    assert 'several recordings' in refusal('inspect', tmp_path)
+    shutil.copytree(street / 'ref', tmp_path, dirs_exist_ok=True)
+    assert len(open_source(tmp_path)) == 40
+
+
+def test_a_camera_in_a_foreign_encoding_or_a_video_codec_is_named(ros1, tmp_path):
+    foreign = ros1_in_mcap(ros1, tmp_path / 'a.mcap', 'protobuf')
+    assert 'encoded as protobuf' in refusal('map', foreign, '--out', tmp_path / 'map')
+    with (tmp_path / 'b.mcap').open('wb') as file:
+        writer = McapWriter(file)
+        writer.start('ros2')
+        schema = writer.register_schema('ffmpeg_image_transport_msgs/msg/FFMPEGPacket', '', b'')
+        writer.add_message(writer.register_channel('/camera/ffmpeg', 'cdr', schema), 1, b'0', 1)
+        writer.finish()
+    refused = refusal('map', tmp_path / 'b.mcap', '--out', tmp_path / 'map')
+    for text in (refused, vpr('inspect', tmp_path / 'b.mcap')):
+        assert '/camera/ffmpeg is H.264' in text
+        assert 'image_transport republish' in text
+
+
+def test_inspect_takes_a_stereo_cameras_picture_and_not_what_it_computes(tmp_path):
+    grey = np.arange(48, dtype=np.uint8).reshape(6, 8)
+    topics = {
+        '/zed/a_float': image(START, grey.astype(np.float32), '32FC1'),
+        '/zed/a_range': image(START, grey.astype(np.uint16), '16UC1'),
+        '/zed/confidence/confidence_map': image(START, grey.astype(np.float32), '32FC1'),
+        '/zed/disparity/image': image(START, grey),
+        '/zed/left/image_rect': image(START, grey),
+        '/zed/right/image_rect': image(START, grey),
+    }
+    path = record(tmp_path / 'bag', [(name, START, each) for name, each in topics.items()])
+    assert json.loads(vpr('inspect', path, '--json'))['camera'] == '/zed/left/image_rect'

@@ -7,11 +7,12 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import cv2
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
+from geometry_msgs.msg import PointStamped, PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import serialize_message
@@ -22,10 +23,13 @@ from support import summary
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.trajectory import SECOND, Pose
 from vpr_complement.evaluation.log import Log
+from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
 from vpr_complement.ros.graph import robot_graph
 from vpr_complement.ros.isolation import private_domain
 from vpr_complement.ros.messages import as_bytes, header, image_message, truth_message
+from vpr_complement.ros.parameters import EvaluatorParameters
+from vpr_complement.ros.truth import TruthFeed
 from vpr_complement.sources.pixels import Raw, decode
 from vpr_complement.sources.pose_messages import stamp_of
 
@@ -165,14 +169,57 @@ def test_moved_truth_is_named_and_a_full_disk_ends_only_the_evaluator(street, tm
     assert not summary(tmp_path)['finished']
 
 
-@pytest.mark.skipif(not importlib.util.find_spec('tf2_msgs'), reason='tf2_msgs has no wheel')
-def test_tf_is_truth_unless_our_own_poses_feed_it(street, tmp_path):
+needs_tf = pytest.mark.skipif(
+    not importlib.util.find_spec('tf2_msgs'), reason='tf2_msgs has no wheel'
+)
+
+
+def link(stamp, parent, child, x):
     from tf2_msgs.msg import TFMessage
 
-    def link(stamp, parent, child, x):
-        message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
-        message.transform.translation.x = float(x)
-        return TFMessage(transforms=[message])
+    message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
+    message.transform.translation.x = float(x)
+    return TFMessage(transforms=[message])
+
+
+@contextmanager
+def truth_feed(street, namespace=''):
+    """Give a node that plays the robot, and the truth that another node hears from it."""
+    with robot(street, only=[]) as bot:
+        node = bot.add_node('evaluator', namespace=namespace)
+        yield bot, TruthFeed(node, Map(street / 'map'), EvaluatorParameters(), lambda: None)
+
+
+@needs_tf
+def test_a_namespaced_robot_takes_its_own_tf_and_holds_a_slow_correction(street):
+    from tf2_msgs.msg import TFMessage
+
+    with truth_feed(street, 'robot1') as (bot, feed):
+        ours, other = (bot.node.create_publisher(TFMessage, t, 100) for t in ('/robot1/tf', '/tf'))
+        bot.until(lambda: ours.get_subscription_count() and other.get_subscription_count())
+        stamps = [(100 + tick) * SECOND // 2 for tick in range(10)]
+        for publisher, offset in ((ours, 10), (other, 500)):
+            publisher.publish(link(stamps[0], 'map', 'odom', offset))
+            for x, stamp in enumerate(stamps):
+                publisher.publish(link(stamp, 'odom', 'base_link', x))
+        bot.until(lambda: feed.trajectory.reaches(stamps[-1]))
+        assert [feed.trajectory.at(stamp).x for stamp in stamps] == list(range(10, 20))
+
+
+@pytest.mark.parametrize('kind', [PointStamped, TransformStamped])
+def test_motion_capture_is_truth_live(street, kind):
+    message = kind(header=header(SECOND, 'map'))
+    (message.point if kind is PointStamped else message.transform.translation).x = 7.0
+    with truth_feed(street) as (bot, feed):
+        publisher = bot.node.create_publisher(kind, 'ground_truth', 5)
+        assert (
+            bot.until(lambda: feed.trajectory.at(SECOND), lambda: publisher.publish(message)).x == 7
+        )
+
+
+@needs_tf
+def test_tf_is_truth_unless_our_own_poses_feed_it(street, tmp_path):
+    from tf2_msgs.msg import TFMessage
 
     with robot(street, techniques='hog', run=str(tmp_path)) as bot:
         camera, amcl = Camera(bot), bot.add_node('amcl')

@@ -3,14 +3,12 @@
 import math
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from recordings import START, TICK, drive, fix, pose, tf
+from recordings import START, TICK, drive, fix, header, make, pose, tf
 from support import refusal, summary, vpr
 
 from vpr_complement.core.trajectory import SECOND, Laps, Pose
 from vpr_complement.sources.detect import open_source
-from vpr_complement.sources.tf import TransformTree
+from vpr_complement.sources.source import SourceOptions
 
 DEGREE_EAST = 78_847
 """Metres, at a latitude of 45 degrees."""
@@ -55,6 +53,53 @@ def test_a_receiver_without_a_fix_gives_no_truth(bag):
 
     poses = [pose for _, pose in open_source(bag('a', truth)).truth.samples()][:6]
     assert [pose and round(pose.x, 3) for pose in poses] == [None, 0, None, None, 3, 4]
+
+
+def test_a_fix_whose_status_was_never_set_is_truth(bag):
+    source = open_source(bag('a', lambda t, x: {'/fix': fix(t, 45, 10 + x / DEGREE_EAST, -2)}))
+    assert [round(pose.x) for _, pose in source.truth.known()] == list(range(40))
+
+
+@pytest.mark.parametrize(('null', 'variance'), [(True, 9999), (True, 0), (False, 9999)])
+def test_a_lost_localiser_gives_no_truth(bag, null, variance):
+    def truth(stamp, x):
+        message = pose(stamp, 100 + x, kind='Odometry')
+        if 15 <= x < 25:
+            message.pose.covariance[::7] = variance
+            if null:
+                message.pose.pose.position.x = message.pose.pose.orientation.w = 0.0
+        return {'/truth': message}
+
+    known = open_source(bag('a', truth)).truth.known()
+    assert [pose.x - 100 for _, pose in known] == [*range(15), *range(25, 40)]
+
+
+def point(stamp, x):
+    where = make('geometry_msgs/Point', x, -2.0, 1.0)
+    return make('geometry_msgs/PointStamped', header(stamp, 'world'), where)
+
+
+def test_a_total_stations_points_are_truth_but_those_clicked_in_rviz_are_not(bag):
+    source = open_source(bag('a', lambda *at: {'/leica': point(*at), '/goal_pose': pose(*at)}))
+    assert source.truth.at(START + TICK) == pytest.approx((1, -2, 1, math.nan), nan_ok=True)
+    both = bag('b', lambda *at: {'/target': point(*at), '/truth': pose(*at)})
+    assert open_source(both).truth_name == '/truth'
+
+
+def test_motion_capture_is_truth_and_its_bodies_are_not_mixed(bag, tmp_path):
+    def tracking(*bodies):
+        def truth(stamp, x):
+            y = x % len(bodies)
+            return {'/vicon': tf(stamp, 'world', bodies[y], x, y, 0.5).transforms[0]}
+
+        return truth
+
+    source = open_source(bag('a', tracking('rig')))
+    assert (source.frame_id, source.truth.at(START + TICK)) == ('world', (1, 0, 0, 0.5))
+    two = bag('b', tracking('rig', 'wand'))
+    assert 'tracks rig, wand' in refusal('map', two, '--out', tmp_path / 'map')
+    chosen = open_source(two, SourceOptions(base_frame='rig'))
+    assert chosen.truth.at(START + TICK) == pytest.approx((1, 0, 0, 0.5))
 
 
 def test_tf_is_preferred_to_a_topic_and_composed_down_its_chain(bag):
@@ -126,24 +171,6 @@ def test_truth_that_only_the_matches_show_to_be_moved_is_refused(street, bag, sh
 def test_poor_matching_is_not_blamed_on_the_truth(street, bag):
     source = bag('a', lambda stamp, x: {'/truth': pose(stamp, 17 * x % 40)})
     assert recall(street / 'map', source) < 0.3
-
-
-@given(st.permutations(['map'] * 10 + ['odom'] * 30))
-def test_tf_arriving_live_in_any_interleaving_gives_each_pose_once_on_each_lap(arrivals):
-    tree = TransformTree()
-    for lap in range(2):
-        ticks, poses = {'map': 0, 'odom': 0}, []
-        for parent in arrivals:
-            tick, stamp = ticks[parent], START + ticks[parent] * TICK
-            if parent == 'map':
-                message = tf(stamp, 'map', 'odom', 100 * lap, tick)
-            else:
-                message = tf(stamp, 'odom', 'base_link', tick)
-            ticks[parent] += 3 if parent == 'map' else 1
-            tree.add(message.transforms, static=False)
-            poses += tree.take('map', 'base_link', 1.0)
-        known = [(stamp, round(pose.x, 6), round(pose.y, 6)) for stamp, pose in poses if pose]
-        assert known == [(START + tick * TICK, 100 * lap + tick, tick) for tick in range(28)]
 
 
 def test_when_stamps_start_over_each_lap_keeps_its_own_poses():

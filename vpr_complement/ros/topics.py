@@ -5,6 +5,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 IMAGE = 'image'
 GROUND_TRUTH = 'ground_truth'
 ODOMETRY = 'odom'
+TF = 'tf'
+TF_STATIC = 'tf_static'
 GATED_IMAGE = 'gate/image'
 TICKETS = 'gate/tickets'
 HYPOTHESES = 'hypotheses'

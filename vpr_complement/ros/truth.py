@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PointStamped, PoseStamped, PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import NavSatFix
@@ -21,21 +21,43 @@ from vpr_complement.ros.parameters import EvaluatorParameters
 from vpr_complement.ros.subscriptions import Matched
 from vpr_complement.sources.pose_messages import (
     LocalFrame,
+    body_of,
     frame_of,
     odometry_in,
-    position_of,
     stamp_of,
+    truth_of,
 )
-from vpr_complement.sources.tf import TransformTree, base_of
+from vpr_complement.sources.tf import LiveTree, base_of
 
 try:
     from tf2_msgs.msg import TFMessage
 except ImportError:  # It comes with a distribution's tf2_ros, and has no wheel.
     TFMessage = None
 
-_KINDS = (Odometry, PoseStamped, PoseWithCovarianceStamped, NavSatFix)
+_KINDS = (
+    Odometry,
+    PoseStamped,
+    PoseWithCovarianceStamped,
+    NavSatFix,
+    TransformStamped,
+    PointStamped,
+)
 _ANOTHER_CLOCK = 30 * SECOND
 _TF_SILENCE = 5.0
+_TF_PERIOD = 0.1
+"""Seconds between lookups. One lookup costs about the same for one pose as for a hundred."""
+
+
+class _Listener:
+    """The TF tree that one pair of topics carries."""
+
+    def __init__(self, node: Node, prefix: str, tree: LiveTree) -> None:
+        self.tree = tree
+        self.moving = Matched(node, prefix + topics.TF, [TFMessage], partial(self._add, False), 200)
+        Matched(node, prefix + topics.TF_STATIC, [TFMessage], partial(self._add, True), 100)
+
+    def _add(self, static: bool, message: Any) -> None:
+        self.tree.add(message.transforms, static=static)
 
 
 class TruthFeed:
@@ -52,10 +74,17 @@ class TruthFeed:
         self._refusal = ''
         self._fed: set[str] = set()
         self._topic = self._origin = Matched(node, topics.GROUND_TRUTH, _KINDS, self._on_truth, 200)
-        self._tree, self._taken_at = TransformTree(), time.monotonic()
+        self._taken_at = time.monotonic()
+        self._bodies: set[str] = set()
+        self._frames = place_map.frame_id, base_of(own.base_frame)
         if TFMessage:
-            self._tf = Matched(node, '/tf', [TFMessage], partial(self._on_tf, False), 200)
-            Matched(node, '/tf_static', [TFMessage], partial(self._on_tf, True), 100)
+            # A namespaced Nav2 remaps /tf to tf, so the node's own namespace comes first.
+            namespaced = node.resolve_topic_name(topics.TF) != node.resolve_topic_name('/tf')
+            self._listeners = [
+                _Listener(node, prefix, LiveTree(*self._frames, own.max_gap))
+                for prefix in (['', '/'] if namespaced else [''])
+            ]
+            every(node, _TF_PERIOD, self._look_up)
         every(node, 0.5, self._find_loops)
 
     @property
@@ -78,19 +107,39 @@ class TruthFeed:
         return problems
 
     def _on_truth(self, message: Any) -> None:
-        frame_id = frame_of(message)
-        self._take(
-            self._topic, stamp_of(message), position_of(message), frame_id, odometry_in(frame_id)
-        )
+        body, frame_id = body_of(message), frame_of(message)
+        if self._own.base_frame and body not in ('', self._frames[1]):
+            return
+        self._bodies.add(body)
+        if len(self._bodies - {''}) > 1:
+            self._refuse(
+                f'{self._topic.name} tracks {choices(self._bodies)}, and the parameter base_frame '
+                'does not choose one'
+            )
+            return
+        position = truth_of(message)
+        self._take(self._topic, stamp_of(message), position, frame_id, odometry_in(frame_id))
 
-    def _on_tf(self, static: bool, message: Any) -> None:
-        self._tree.add(message.transforms, static=static)
-        root, base = self._map.frame_id, base_of(self._own.base_frame)
-        samples = self._tree.take(root, base, self._own.max_gap)
-        # A localiser that takes our poses is the usual thing on a robot, and no fault.
-        if not self._topic.publishers and not self._fed & _names(self._tf.publishers):
-            for stamp, pose in samples:
-                self._take(self._tf, stamp, pose, root, self._tree.odometry(root, base))
+    def _look_up(self) -> None:
+        # Once the robot's own TF has been heard, the global one is not a fallback for it.
+        heard = (each for each in self._listeners if each.moving.kind)
+        if self._topic.publishers or not (listener := next(heard, None)):
+            return
+        # A localiser that takes our poses is the usual thing on a robot, and no fault. Its last
+        # correction is forgotten, so that it is not held as truth once the localiser has gone.
+        if self._fed & _names(listener.moving.publishers):
+            listener.tree.moving.clear()
+        try:
+            samples = listener.tree.take()
+        except VprError as error:
+            self._refuse(str(error))
+            return
+        odometry = listener.tree.odometry(*self._frames)
+        for stamp, pose in samples:
+            self._take(listener.moving, stamp, pose, self._frames[0], odometry)
+
+    def _refuse(self, reason: str) -> None:
+        self._refusal = f'{reason}; it is not used as truth'
 
     def _take(
         self,
@@ -110,7 +159,7 @@ class TruthFeed:
                 )
             check_truth(self._map, claim, origin.name, 'the parameter truth_frame: ')
         except VprError as error:
-            self._refusal = f'{error}; it is not used as truth'
+            self._refuse(str(error))
             return
         self._refusal = ''
         self.trajectory.add(stamp, self._local.pose(position))

@@ -1,16 +1,26 @@
 """A bag opened for a look, even if it has no camera or leaves a choice open."""
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from vpr_complement.core.errors import choices
+from vpr_complement.core.errors import UnreadableImageError, choices
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.sources.bag import IMAGE_TYPES, Bag
+from vpr_complement.sources.bag_tf import TF_TYPES
 from vpr_complement.sources.inspection import rate
+from vpr_complement.sources.pixels import Raw, decode
 from vpr_complement.sources.pose_messages import frame_of, odometry_in
 from vpr_complement.sources.source import SourceOptions
+
+_DERIVED = re.compile('depth|disparity|confidence|mask|segment', re.IGNORECASE)
+"""The names of images that a camera computes, rather than sees."""
+_TRIED = 3
+"""A topic is taken to be unreadable if this many of its first messages are."""
 
 
 class AnyBag(Bag):
@@ -45,19 +55,38 @@ class AnyBag(Bag):
         """Leave the faults to whoever is looking."""
 
     def _camera(self, asked: str) -> str:
-        if not (camera := self._choose(asked, IMAGE_TYPES, 'image')):
-            self.faults.append('there is no Image or CompressedImage topic with any message')
+        if not (camera := self._choose(asked, self._of_types(IMAGE_TYPES), 'image')):
+            problem = 'there is no Image or CompressedImage topic with any message'
+            self.faults.append('; '.join(filter(None, [problem, self._unread_cameras()])))
         return camera
 
     def _one_of(self, found: list[str], role: str) -> str:
-        def unfit(name: str) -> bool:
-            if role == 'image':
-                return 'depth' in name.lower()
-            _, _, message = next(self.reader.messages([name]))
-            return not message or bool(odometry_in(frame_of(message)))
-
-        best = self.guesses[f'{role}_topic'] = min(sorted(found), key=unfit)
+        flaws = self._camera_flaws if role == 'image' else self._truth_flaws
+        best = self.guesses[f'{role}_topic'] = min(sorted(found), key=flaws)
         self.faults.append(
             f'there are several {role} topics; give --{role}-topic: {choices(found)}'
         )
         return best
+
+    def _other_base(self, bases: list[str]) -> str:
+        super()._other_base(bases)
+        if len(bases) != 1:
+            return ''
+        self.faults.append(self.truth_hint)
+        self.guesses['base_frame'] = bases[0]
+        return bases[0]
+
+    def _camera_flaws(self, topic: str) -> tuple[bool, ...]:
+        """Say what speaks against a topic as the camera, with the gravest first."""
+        for _, _, message in itertools.islice(self.reader.messages([topic]), _TRIED):
+            with suppress(UnreadableImageError):
+                decode(message or Raw())
+                encoding = getattr(message, 'encoding', '') or message.format
+                return False, bool(_DERIVED.search(topic)), encoding.startswith('16UC1')
+        return True, True, True
+
+    def _truth_flaws(self, topic: str) -> tuple[bool, ...]:
+        if self.topics[topic][0] in TF_TYPES:
+            return (False,)
+        _, _, message = next(self.reader.messages([topic]))
+        return (not message or bool(odometry_in(frame_of(message))),)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from vpr_complement.core.geodesy import Geodetic, to_local
@@ -13,9 +14,15 @@ TRUTH_TYPES = (
     'geometry_msgs/msg/PoseWithCovarianceStamped',
     'sensor_msgs/msg/NavSatFix',
 )
+MOCAP_TYPES = ('geometry_msgs/msg/TransformStamped', 'geometry_msgs/msg/PointStamped')
+"""What motion capture and total stations publish. These types have other uses too."""
 
 UNKNOWN_VARIANCE = 1e6
 """The variance that marks a yaw, or any other part of a pose, as unknown."""
+_LOST_VARIANCE = 9999.0
+"""RTAB-Map and others give a position at least this variance while they are lost."""
+_STATUS_UNKNOWN = -2
+"""A NavSatFix has this status since Jazzy if its driver sets none."""
 
 # REP 105's odom, as in robot1/odom or camera_odom_frame, and the first pose of the LOAM family.
 _ODOMETRY = re.compile(r'(?<![a-z])odom|(^|/)camera_init$', re.IGNORECASE)
@@ -42,20 +49,46 @@ def geodetic_frame(origin: Geodetic) -> str:
 
 
 def position_of(message: Any) -> Pose | Geodetic | None:
-    """Give what a truth message says; None if it has no fix."""
+    """Give the position in a message; None if it has no fix."""
     if hasattr(message, 'latitude'):
         fix = Geodetic(message.latitude, message.longitude, message.altitude)
-        # Some drivers leave the status at its default of 0, a fix, and report 0 N 0 E.
+        # Some drivers never set the status, and report 0 N 0 E while they have no fix.
         on_earth = abs(fix.latitude) <= 90 and abs(fix.longitude) <= 360 and any(fix[:2])
-        return fix if on_earth and message.status.status >= 0 else None
-    pose, yaw_variance = message.pose, 0.0
-    if hasattr(pose, 'covariance'):
-        pose, yaw_variance = pose.pose, pose.covariance[35]
-    at, turn = pose.position, pose.orientation
-    if not math.isfinite(at.x + at.y + at.z):
-        return None
-    yaw = yaw_of(turn.x, turn.y, turn.z, turn.w) if yaw_variance < UNKNOWN_VARIANCE else math.nan
-    return Pose(at.x, at.y, at.z, yaw)
+        status = message.status.status
+        return fix if on_earth and (status >= 0 or status == _STATUS_UNKNOWN) else None
+    if hasattr(message, 'point'):
+        return _pose(message.point, math.nan)
+    if hasattr(message, 'transform'):
+        at, turn = message.transform.translation, message.transform.rotation
+    else:
+        pose = getattr(message.pose, 'pose', message.pose)
+        at, turn = pose.position, pose.orientation
+    if not any((at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w)):
+        return None  # A pose of nothing but zeros was never filled in.
+    headed = _variances(message)[5] < UNKNOWN_VARIANCE
+    return _pose(at, yaw_of(turn.x, turn.y, turn.z, turn.w) if headed else math.nan)
+
+
+def truth_of(message: Any) -> Pose | Geodetic | None:
+    """Give a message's position, unless its variance says that the sender is lost.
+
+    Odometry with such a variance still tells how the robot moves, but not where it is.
+    """
+    return None if max(_variances(message)[:2]) >= _LOST_VARIANCE else position_of(message)
+
+
+def body_of(message: Any) -> str:
+    """Name the body that a TransformStamped tracks. One topic may carry several."""
+    return message.child_frame_id.lstrip('/') if hasattr(message, 'transform') else ''
+
+
+def _pose(at: Any, yaw: float) -> Pose | None:
+    return Pose(at.x, at.y, at.z, yaw) if math.isfinite(at.x + at.y + at.z) else None
+
+
+def _variances(message: Any) -> Sequence[float]:
+    """Give the variances of x, y, z, roll, pitch and yaw; zeros if the message has none."""
+    return getattr(getattr(message, 'pose', None), 'covariance', [0.0] * 36)[::7]
 
 
 def covariance_of(position_variance: float, yaw: float, yaw_variance: float) -> list[float]:

@@ -21,6 +21,9 @@ Topic = tuple[str, str]
 Record = tuple[Topic, int, bytes]
 """A message's topic, time of recording and bytes."""
 
+FOREIGN = ' encoded as '
+"""Joins a type to its encoding if that is neither ROS 1's nor ROS 2's."""
+
 _ros2_types = cache(lambda: get_typestore(Stores.LATEST))
 
 
@@ -32,6 +35,8 @@ class Storage(ABC):
         self.counts: Counter[Topic] = Counter()
         self.damage = ''
         """Why the file could not be read to its end, if it could not."""
+        self._ros1_definitions: dict[str, str] = {}
+        self._ros1_types = get_typestore(Stores.EMPTY)
         try:
             self._count()
         except Exception as error:  # Each format fails in its own library's ways.
@@ -44,7 +49,11 @@ class Storage(ABC):
                 yield from self._records(names)
 
     def deserialize(self, data: bytes, kind: str) -> Any:
-        """Read a standard message. Those are alike in all distributions, so need no definition."""
+        """Read a message. ROS 2's standard types are alike everywhere, so need no definition."""
+        if definition := self._ros1_definitions.get(kind):
+            if kind not in self._ros1_types.types:
+                self._ros1_types.register(get_types_from_msg(definition, kind))
+            return self._ros1_types.deserialize_ros1(data, kind)
         if data.startswith(zstandard.FRAME_HEADER):  # No CDR message starts so.
             data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
         return _ros2_types().deserialize_cdr(data, kind)
@@ -68,7 +77,7 @@ class Mcap(Storage):
         if summary and summary.statistics and summary.chunk_indexes and summary.channels:
             self._indexed = True
             for number, channel in summary.channels.items():
-                topic = _topic(channel, summary.schemas.get(channel.schema_id))
+                topic = self._topic(channel, summary.schemas.get(channel.schema_id))
                 self.counts[topic] += summary.statistics.channel_message_counts.get(number, 0)
             return
         for topic, _, _ in self._records(None):
@@ -83,11 +92,17 @@ class Mcap(Storage):
             for schema, channel, message in reader.iter_messages(
                 names, log_time_order=self._indexed
             ):
-                yield _topic(channel, schema), message.log_time, message.data
+                yield self._topic(channel, schema), message.log_time, message.data
 
-
-def _topic(channel: Any, schema: Any) -> Topic:
-    return channel.topic, schema.name if schema else ''
+    def _topic(self, channel: Any, schema: Any) -> Topic:
+        """Name a channel's type. An MCAP file may hold ROS 1 messages, or ones not from ROS."""
+        kind, encoding = schema.name if schema else '', channel.message_encoding
+        if encoding == 'ros1' and schema:
+            kind = kind if '/msg/' in kind else kind.replace('/', '/msg/', 1)
+            self._ros1_definitions[kind] = schema.data.decode()
+        elif encoding != 'cdr':
+            kind = f'{kind}{FOREIGN}{encoding}'
+        return channel.topic, kind
 
 
 class Sqlite(Storage):
@@ -137,8 +152,6 @@ class Ros1(Storage):
     """Always holds its types' definitions, and cannot be read without its index."""
 
     def _count(self) -> None:
-        self._types = get_typestore(Stores.EMPTY)
-        self._definitions: dict[str, str] = {}
         try:
             with Reader(self.path) as reader:
                 links = list(reader.connections)
@@ -146,19 +159,13 @@ class Ros1(Storage):
             raise VprError(f'{error} If it was cut short, run rosbag reindex') from error
         for link in links:
             self.counts[link.topic, link.msgtype] += link.msgcount
-            self._definitions[link.msgtype] = link.msgdef.data
+            self._ros1_definitions[link.msgtype] = link.msgdef.data
 
     def _records(self, names: Collection[str]) -> Iterator[Record]:
         with Reader(self.path) as reader:
             wanted = [link for link in reader.connections if link.topic in names]
             for link, time, data in reader.messages(wanted):
                 yield (link.topic, link.msgtype), time, data
-
-    def deserialize(self, data: bytes, kind: str) -> Any:
-        """Read a message by the bag's own definition."""
-        if kind not in self._types.types:
-            self._types.register(get_types_from_msg(self._definitions[kind], kind))
-        return self._types.deserialize_ros1(data, kind)
 
 
 STORAGES: dict[str, type[Storage]] = {'.mcap': Mcap, '.db3': Sqlite, '.bag': Ros1}
