@@ -1,7 +1,7 @@
 """One link of a TF tree: a frame's transform from its parent, over time."""
 
 from array import array
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -72,7 +72,7 @@ class History(NamedTuple):
 
     def gap_ends(self, max_gap: float) -> np.ndarray:
         """Give the stamp of each sample that comes too late to be interpolated towards."""
-        return self.stamps[1:][~within_gap(np.diff(self.stamps), max_gap)]
+        return self.stamps[1:][~_short(np.diff(self.stamps), max_gap)]
 
     def at(self, times: np.ndarray, max_gap: float, *, hold: bool) -> tuple[np.ndarray, Rotation]:
         """Interpolate as tf2 does. The translation is NaN where the transform is unknown.
@@ -82,7 +82,7 @@ class History(NamedTuple):
         older = self.before(times)
         newer = np.minimum(older + 1, len(self.stamps) - 1)
         age, interval = times - self.stamps[older], self.stamps[newer] - self.stamps[older]
-        bridged = (interval > 0) & within_gap(interval, max_gap)
+        bridged = (interval > 0) & _short(interval, max_gap)
         known = (age >= 0) & (bridged | (age <= (MAX_HOLD * SECOND if hold else 0)))
         # Transforms from two parents are never blended: the older one stands.
         blended = known & bridged & (self.parents[older] == self.parents[newer])
@@ -96,3 +96,8 @@ class History(NamedTuple):
             turn = (rotation.inv() * Rotation.from_quat(end[:, 3:])).as_rotvec()
             rotation = rotation * Rotation.from_rotvec(share * turn)
         return translation, rotation
+
+
+def _short(intervals: Any, max_gap: float) -> np.ndarray:
+    """Say which of an array of intervals may be interpolated across."""
+    return np.asarray(within_gap(intervals, max_gap))
