@@ -1,8 +1,9 @@
 """The player node: a recording as a camera, its truth and a clock, with a live table."""
 
+import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,21 +15,22 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
-from vpr_complement.core.records import Frame
+from vpr_complement.core.records import Frame, Ticket
 from vpr_complement.core.trajectory import SECOND, Stamp
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.report.console import LiveBoard
 from vpr_complement.ros import topics
 from vpr_complement.ros.messages import image_message, time_of, truth_message
-from vpr_complement.ros.node import declare, every, run_node, stopping
+from vpr_complement.ros.node import TICK, declare, every, run_node, stopping
 from vpr_complement.ros.parameters import GraphParameters, PlayerParameters
-from vpr_complement.ros.statuses import decode_answer, decode_statistics
+from vpr_complement.ros.statuses import decode_answer, decode_statistics, decode_ticket
+from vpr_complement.ros.subscriptions import HypothesisFeed
+from vpr_complement.ros.watchdog import PROGRESS_FILE, Progress
 from vpr_complement.sources.pixels import uncompressed
 from vpr_complement.sources.pose_messages import stamp_of
 from vpr_complement.sources.source import SourceOptions
 
-_LISTENERS = 3
-"""The gate, the selector and the evaluator."""
+_GATE, _SELECTOR, _EVALUATOR = 'gate', 'selector', 'evaluator'
 _SETTLE = 0.5
 
 
@@ -43,7 +45,13 @@ class PlayerNode(Node):
         reading = declare(self, SourceOptions)
         self._source = open_queries(self._map, Path(own.source).expanduser(), reading)
         self._rate = own.rate
-        self._acknowledged: Stamp | None = None
+        self._played = 0
+        self._last: Stamp | None = None
+        self._ticket: Ticket | None = None
+        self._answered: dict[str, Stamp] = {}
+        """The latest frame that each technique, the selector and the evaluator has dealt with."""
+        self._awaited: list[str] = []
+        """The nodes and techniques that the script is waiting for."""
         self._board = stack.enter_context(LiveBoard(len(self._source)))
 
         lossless = self._graph.lossless
@@ -63,15 +71,31 @@ class PlayerNode(Node):
         self.create_subscription(
             DiagnosticArray, topics.STATISTICS, self._on_statistics, topics.latched()
         )
+        self.create_subscription(
+            DiagnosticArray, topics.TICKETS, self._on_ticket, topics.stream(lossless=lossless)
+        )
+        HypothesisFeed(self, self._techniques, self._on_answer, lossless=lossless)
         self._finish = self.create_client(Trigger, topics.FINISH)
         self._script = self._play()
         self._timer = every(self, 0.05, self._resume)
+        if file := os.environ.get(PROGRESS_FILE):
+            every(self, TICK, lambda: self._progress().write(Path(file)))
+
+    def _progress(self) -> Progress:
+        return Progress(self._played, self._awaited, time.monotonic())
+
+    def _on_ticket(self, message: DiagnosticArray) -> None:
+        self._ticket = decode_ticket(message)
+
+    def _on_answer(self, stamp: Stamp, sender: str, _: object = None) -> None:
+        self._answered[sender] = stamp
 
     def _on_outcome(self, message: DiagnosticArray) -> None:
-        self._acknowledged = stamp_of(message)
+        self._on_answer(stamp_of(message), _EVALUATOR)
         self._resume()
 
     def _on_selection(self, message: DiagnosticArray) -> None:
+        self._on_answer(stamp_of(message), _SELECTOR)
         self._board.selected(decode_answer(message).selection)
 
     def _on_statistics(self, message: DiagnosticArray) -> None:
@@ -87,52 +111,72 @@ class PlayerNode(Node):
             self._timer.reset()
 
     def _play(self) -> Iterator[float]:
-        while not self._graph_is_up():
-            yield 1.0
+        yield from self._wait_for(self._not_ready)
         due = time.monotonic() + (_SETTLE if self._rate else 0)
-        last: Stamp | None = None
         for frame in self._source.frames():
             image = image_message(frame.stamp, uncompressed(frame.picture))
             if self._rate:
-                due += (
-                    max(0, frame.stamp - (frame.stamp if last is None else last))
-                    / SECOND
-                    / self._rate
-                )
+                gap = 0 if self._last is None else max(0, frame.stamp - self._last)
+                due += gap / SECOND / self._rate
                 yield 0.0
                 while (wait := due - time.monotonic()) > 0:
                     yield wait
-            while not self._rate and self._acknowledged != last:
-                yield 1.0
+            else:
+                yield from self._wait_for(self._not_answered)
             self._publish(frame, image)
-            last = frame.stamp
+        # At a rate, the graph may go on without an answer, but never without the gate.
         give_up = time.monotonic() + 3 * self._graph.patience + 5
-        while self._acknowledged != last and time.monotonic() < give_up:
-            yield 1.0
+        yield from self._wait_for(
+            lambda: [n for n in self._not_answered() if n == _GATE or time.monotonic() < give_up]
+        )
         finished = self._finish.call_async(Trigger.Request())
-        while not finished.done() and time.monotonic() < give_up + 5:
-            yield 0.01
+        yield from self._wait_for(lambda: [] if finished.done() else [_EVALUATOR])
+
+    def _wait_for(self, awaited: Callable[[], list[str]]) -> Iterator[float]:
+        """Wait until the function names nobody. The supervisor decides when to give up."""
+        self._awaited = awaited()
+        while self._awaited:
+            yield 1.0
+            self._awaited = awaited()
 
     def _publish(self, frame: Frame, image: Image) -> None:
+        self._played, self._last = self._played + 1, frame.stamp
         pose = self._source.truth.at(frame.stamp)
         self._clock_out.publish(Clock(clock=time_of(frame.stamp)))
         self._truth.publish(truth_message(frame.stamp, self._map.frame_id, pose))
         self._images.publish(image)
 
-    def _graph_is_up(self) -> bool:
-        answers = [f'{topics.HYPOTHESES}/{name}' for name in self._techniques]
-        if not all(
-            self.count_publishers(t) and self.count_subscribers(t) >= _LISTENERS for t in answers
-        ):
-            return False
-        answering = {
-            each.node_name for topic in answers for each in self.get_publishers_info_by_topic(topic)
-        }
-        watching = {
-            each.node_name for each in self.get_subscriptions_info_by_topic(topics.GATED_IMAGE)
-        }
-        heard = self._images.get_subscription_count() and self._truth.get_subscription_count()
-        return bool(heard and answering <= watching and self._finish.service_is_ready())
+    def _not_answered(self) -> list[str]:
+        """Name those whose turn it is with the last frame, or nobody once it has been scored."""
+        if self._answered.get(_EVALUATOR) == self._last:
+            return []
+        if self._ticket is None or self._ticket.stamp != self._last:
+            return [_GATE]
+        for stage in (sorted(self._ticket.expected), [_SELECTOR]):
+            if silent := [name for name in stage if self._answered.get(name) != self._last]:
+                return silent
+        return [_EVALUATOR]
+
+    def _not_ready(self) -> list[str]:
+        """Name those that have yet to start, but not those that are only waiting for them."""
+        publishers, absent = {}, set()
+        for name in self._techniques:
+            topic = f'{topics.HYPOTHESES}/{name}'
+            publishers[name] = _node_names(self.get_publishers_info_by_topic(topic))
+            listeners = _node_names(self.get_subscriptions_info_by_topic(topic))
+            absent |= {_GATE, _SELECTOR, _EVALUATOR} - listeners
+        absent |= {name for name, nodes in publishers.items() if not nodes}
+        gated = self.count_publishers(topics.GATED_IMAGE)
+        if not (self._images.get_subscription_count() and gated):
+            absent.add(_GATE)
+        if not (self._truth.get_subscription_count() and self._finish.service_is_ready()):
+            absent.add(_EVALUATOR)
+        watching = _node_names(self.get_subscriptions_info_by_topic(topics.GATED_IMAGE))
+        return sorted(absent or (name for name, nodes in publishers.items() if nodes - watching))
+
+
+def _node_names(endpoints: list[Any]) -> set[str]:
+    return {each.node_name for each in endpoints}
 
 
 def main() -> int:
