@@ -74,13 +74,11 @@ def test_table_two_reproduces_but_for_its_three_misprints(sped, tmp_path):
     assert all(abs(reported[name] - PRINTED[name]) > 1 for name in MISPRINTED)
 
 
-def test_fusion_beats_the_best_oracle_on_sped(sped):
+def test_the_selector_beats_the_best_calibrated_technique_on_sped(sped):
     result = summary(sped)
-    assert (
-        result['selected']['recall_at_1']
-        >= 0.875
-        > max(pair['mape'] for pair in result['pairs'].values())
-    )
+    best = max(each['calibrated_recall_at_1'] for each in result['techniques'].values())
+    assert result['selected']['recall_at_1'] >= 0.875
+    assert result['selected']['recall_at_1'] > best
     assert result['selected']['tracked_recall_at_1'] is None
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from vpr_complement import api
+from vpr_complement.fusion.calibration import Calibrator
 from vpr_complement.study.metrics import chance_recall, realised
 from vpr_complement.study.recommendation import choosing
 
@@ -124,6 +125,28 @@ def test_tables_match_a_direct_count():
     for row in tables['complementarity']:
         assert row['complementarity'] == hits[row['other']][~hits[row['primary']]].mean()
     assert [row['techniques'] for row in tables['sets']] == ['a+b+c']
+
+
+def test_what_calibration_gains_is_not_credited_to_fusing():
+    """Two copies of one biased technique gain much from calibration, and nothing from fusing."""
+    scores, right = planted(300, a=4)
+    biased = scores['a'] + 2 * np.random.default_rng(1).standard_normal((2, 1, 100))
+    copies = api.study(api.dataset({'a': biased[0], 'b': biased[0]}, right)).tables['pairs'][0]
+    assert copies['fused_recall_at_1'] > copies['mape'] + 0.3
+    assert copies['calibrated_best_member'] == copies['fused_recall_at_1']
+    assert copies['realised'] is None
+
+    # With unlike biases, the raw answers cover each other. Count the calibrated ones directly.
+    (pair,) = api.study(api.dataset({'a': biased[0], 'b': biased[1]}, right)).tables['pairs']
+    hits = np.array([calibrated_places(matrix) for matrix in biased]) == right
+    best, oracle = hits.mean(axis=1).max(), hits.any(axis=0).mean()
+    assert (pair['calibrated_best_member'], pair['calibrated_mape']) == (best, oracle)
+    assert pair['realised'] == pytest.approx((pair['fused_recall_at_1'] - best) / (oracle - best))
+
+
+def calibrated_places(matrix):
+    calibrator = Calibrator(matrix.shape[1])
+    return [calibrator.hypothesis(row).calibrated_best for row in matrix.astype(np.float32)]
 
 
 @pytest.mark.parametrize(

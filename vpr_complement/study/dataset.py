@@ -90,6 +90,10 @@ class Dataset:
         """Give the members' raw hits, a column each, on the queries that all of them answered."""
         return self.hit[self.shared(team)][:, self.columns(team)]
 
+    def calibrated_hits(self, team: Team) -> np.ndarray:
+        """Give the same table as `shared_hits`, for each member's calibrated answer."""
+        return np.column_stack([self.fused_hits((name,)) for name in team])[self.shared(team)]
+
     def fused_hits(self, team: Team) -> np.ndarray:
         """Mark the queries that a team, fused, gets right."""
         return self.fused[:, self.teams.index(team)]

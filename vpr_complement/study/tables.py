@@ -103,17 +103,24 @@ def recall_at_n(data: Dataset) -> Rows:
     return rows
 
 
+def _best_member_and_oracle(hits: np.ndarray) -> tuple[float | None, float | None]:
+    """Give the recall of the best column of hits, and that of choosing freely among them."""
+    return _mean(hits[:, hits.sum(axis=0).argmax()]), _mean(hits.any(axis=1))
+
+
 def _team(data: Dataset, team: Team) -> dict[str, Any]:
-    shared = data.shared(team)
-    hits = data.shared_hits(team)
-    mape, fused = _mean(hits.sum(axis=1) > 0), data.fused_hits(team)[shared]
-    best = _mean(hits[:, hits.sum(axis=0).argmax()])
+    """Fusing works on calibrated scores, so its gain is measured from the calibrated members."""
+    fused = data.fused_hits(team)[data.shared(team)]
+    raw_best, raw_mape = _best_member_and_oracle(data.shared_hits(team))
+    best, mape = _best_member_and_oracle(data.calibrated_hits(team))
     return {
         'dataset': data.name,
         'techniques': '+'.join(team),
-        'n': int(shared.sum()),
-        'best_member': best,
-        'mape': mape,
+        'n': len(fused),
+        'best_member': raw_best,
+        'mape': raw_mape,
+        'calibrated_best_member': best,
+        'calibrated_mape': mape,
         **_with_interval('fused_recall_at_1', fused),
         'realised': realised(_mean(fused) or 0, mape or 0, best or 0),
         'latency_ms': data.cost(team),
