@@ -1,5 +1,7 @@
 """Calibration, fusing and selection on synthetic scores whose right answer is known."""
 
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,10 @@ from support import line, listing, noisy_scores
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TOP_K, Hypothesis, Match, Similarities, Truth
+from vpr_complement.core.trajectory import SECOND
+from vpr_complement.evaluation.evaluator import Evaluator
+from vpr_complement.evaluation.log import RunInfo
+from vpr_complement.evaluation.pipeline import Pipeline
 from vpr_complement.fusion.calibration import Calibrator, Calibrators
 from vpr_complement.fusion.choice import read_choice
 from vpr_complement.fusion.fuser import Fuser
@@ -149,13 +155,45 @@ def test_a_standstill_teaches_the_selector_little_but_a_stuck_technique_does_not
     assert weights(range(100))['b'] < weights(range(4))['b']
 
 
-def test_an_answer_does_not_depend_on_its_own_truth():
-    for right in (1, 2):
-        selector = Selector(line(PLACES), 'ab', 1)
-        answer = selector.answer(0, {'a': listing(1, 9), 'b': listing(2, 9)})
-        selector.learn(0, Truth(np.array([right])))
-        assert answer.place == 1
-        assert selector.answer(1, {'a': listing(101, 9), 'b': listing(102, 9)}).place == 100 + right
+def same_answers(turning_point, step=Pipeline.step):
+    """Drive one route twice, with truth that is right, and that lies from the turning point on.
+
+    The lie agrees with technique b. Say for each frame whether both drives gave the same answer,
+    which holds the place, the selection, and the fix with its confidence and variances.
+    """
+    drives = []
+    for lie in (0, 100):
+        random, places = np.random.default_rng(0), line(PLACES)
+        evaluator = Evaluator(RunInfo(0, 'test', 1.0, 180.0, True, {}), places)
+        pipeline, answers = Pipeline(Selector(places, 'abc', 1), evaluator), []
+        for frame in range(turning_point + 5):
+            favourites = {'a': frame, 'b': frame + 100, 'c': frame}
+            rows = {name: noisy_scores(random, PLACES, p, 5) for name, p in favourites.items()}
+            matches = {name: Match(Similarities(row, row)) for name, row in rows.items()}
+            place = frame + lie * (frame >= turning_point)
+            truth = Truth(np.array([place]), places.pose(place))
+            answers.append(step(pipeline, frame * SECOND // 10, matches, truth).answer)
+        drives.append(answers)
+    return [honest == misled for honest, misled in zip(*drives, strict=True)]
+
+
+@pytest.mark.parametrize('turning_point', [0, 3, 40])
+def test_an_answer_does_not_depend_on_its_own_truth(turning_point):
+    same = same_answers(turning_point)
+    assert all(same[: turning_point + 1])
+    assert not same[turning_point + 1]
+
+
+@pytest.mark.parametrize('turning_point', [0, 3, 40])
+def test_that_comparison_notices_a_pipeline_that_learns_before_it_answers(turning_point):
+    def peeking_step(pipeline, stamp, matches, truth):
+        """Answer with the weights that this frame's truth is about to teach."""
+        rehearsal = copy.deepcopy(pipeline)
+        rehearsal.step(stamp, matches, truth)
+        pipeline.selector.fuser = rehearsal.selector.fuser
+        return pipeline.step(stamp, matches, truth)
+
+    assert same_answers(turning_point, peeking_step).index(False) == turning_point
 
 
 def test_one_technique_is_picked_when_a_second_adds_nothing():
