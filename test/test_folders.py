@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.trajectory import SECOND, Pose
+from vpr_complement.maps.sampling import Sampling
+from vpr_complement.maps.survey import survey
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
 
@@ -36,6 +38,10 @@ def truth_of(folder, text, **options):
     [
         CLEAN,
         '\ufeff' + CLEAN.replace('\n', '\r\n'),
+        CLEAN.replace('\n', '\r'),
+        CLEAN.replace('\n', '\r\r\n'),
+        CLEAN.replace('\n2.png', '\nNaN,NaN,NaN,NaN,NaN\n2.png'),
+        CLEAN.replace('image,stamp,x,y,yaw', '#  image , stamp[s],x  ( m ) ,y(m),  yaw [rad] '),
         CLEAN.replace(',', '\t'),
         CLEAN.replace(',', ', '),
         CLEAN.replace(',', ';').replace('.5', ',5').replace('.25', ',25'),
@@ -68,6 +74,8 @@ def test_poses_as_people_save_them(folder, text):
         ('image,stamp,x,y\n1.png,1.7E+09,0,0\n2.png,1.7E+09,1,0\n', 'rounded the stamps'),
         ('image,stamp,x,y\n1.png,01/02/2024,0,0\n', "stamp is '01/02/2024'"),
         ('image,x,x,y\n1.png,0,0,0\n', 'x stands twice'),
+        ('image,x (ft),y (ft)\n1.png,0,0\n', 'x is in ft'),
+        ('image x y z\n1.png 0 0\n', 'line 2: 3 cells stand under 4 columns'),
         ('a,b\n1,2\n', 'no header line'),
         ('image,x,y\n', 'no rows'),
     ],
@@ -148,3 +156,67 @@ def test_a_mangled_table_gives_finite_poses_or_an_error_that_names_it(
         assert 'poses.csv' in str(error)
     else:
         assert np.isfinite([pose[:3] for _, pose in samples if pose]).all()
+
+
+def write_images(folder, names):
+    for name in names:
+        cv2.imwrite(str(folder / name), np.zeros((4, 4), np.uint8))
+    return folder
+
+
+def poses_of(source):
+    return np.array([source.truth.at(frame.stamp) for frame in source.frames()])
+
+
+def test_the_heading_in_names_is_a_compass_bearing(tmp_path):
+    name = '@054438{}.51@4172758.25@10@S@037.70098@-122.49646@pano@@{}@@@@201606@@.jpg'
+    write_images(tmp_path, (name.format(*each) for each in enumerate([0, 90, 225.0, ''])))
+    yaws = np.degrees(poses_of(open_source(tmp_path))[:, 3])
+    assert yaws == pytest.approx([90, 0, -135, math.nan], nan_ok=True)
+
+
+def test_degrees_in_names_become_metres(tmp_path):
+    write_images(tmp_path, (f'@{10 + n / 1000:.6f}@45.000000@.png' for n in range(3)))
+    source = open_source(tmp_path)
+    # At 45 degrees, a degree of longitude is 78,847 m.
+    expected = np.array([[0, 0, 0], [78.847, 0, 0], [157.694, 0, 0]])
+    assert poses_of(source)[:, :3] == pytest.approx(expected, abs=0.01)
+    assert source.local.origin[:2] == (45, 10)
+
+
+@pytest.mark.parametrize(('start', 'step'), [(10, 1), (10, 0.4), (0, 0.01), (584000, 0.001)])
+def test_metres_in_names_stay_metres(tmp_path, start, step):
+    points = [(start + n * step, start) for n in range(4)]
+    write_images(tmp_path, (f'@{x:.6f}@{y:.6f}@.png' for x, y in points))
+    assert poses_of(open_source(tmp_path))[:, :2] == pytest.approx(np.array(points))
+
+
+def test_names_with_the_latitude_first_are_refused(tmp_path):
+    write_images(tmp_path, (f'@36.59905{n}@120.430000@.png' for n in range(3)))
+    with pytest.raises(VprError, match='name them @longitude@latitude@'):
+        open_source(tmp_path)
+
+
+@pytest.mark.parametrize('listed', [False, True])
+def test_every_view_from_one_position_is_a_place(tmp_path, listed):
+    views = {f'@{30 * x}@0@17@T@@@p@{n}@@.png': 30 * x for x in range(3) for n in range(12)}
+    write_images(tmp_path, views)
+    if listed:
+        rows = ''.join(f'{name},{x},0\n' for name, x in views.items())
+        (tmp_path / 'poses.csv').write_text('image,x,y\n' + rows)
+    source = open_source(tmp_path)
+    assert len(survey(source, Sampling.default(source)).places) == 36
+
+
+@pytest.mark.parametrize('name', ['170000000{}.5.png', '170000000{}500000000.png'])
+def test_stamps_in_names_go_with_a_trajectory(tmp_path, name):
+    write_images(tmp_path, map(name.format, range(3)))
+    truth = tmp_path / 'truth.txt'
+    truth.write_text(''.join(f'170000000{n} {2 * n} 0 0 0 0 0 1\n' for n in range(4)))
+    source = open_source(tmp_path, SourceOptions(truth=str(truth)))
+    assert (poses_of(source)[:, 0].tolist(), source.is_route) == ([1, 3, 5], True)
+
+
+def test_a_table_may_give_stamps_alone(folder):
+    samples = truth_of(folder, 'image,stamp\n2.png,7\n1.png,5\n')
+    assert samples == [(5 * SECOND, None), (7 * SECOND, None)]

@@ -3,18 +3,20 @@ import os
 import re
 import shlex
 
+import cv2
 import numpy as np
 import pytest
 from recordings import START, STORE, TICK, compressed, drive, image, pose, record
 from rosbags.highlevel import AnyReader
-from support import start_vpr, summary, vpr
+from support import refusal, start_vpr, summary, vpr
 
 from vpr_complement.cli import inspect as command
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import SECOND, Pose
 from vpr_complement.report.route import draw_route
+from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import Raw
-from vpr_complement.sources.source import Source
+from vpr_complement.sources.source import Source, SourceOptions
 
 GREY = np.zeros((6, 8), np.uint8)
 
@@ -133,3 +135,71 @@ def test_inspecting_imports_neither_torch_nor_ros(street):
     assert 'Map: 100%' in out
     assert not re.search(r'\| +(torch|rclpy)$', err, re.MULTILINE)
     assert re.search(r'\| +numpy$', err, re.MULTILINE)
+
+
+def write_route(folder, xs, hz=10):
+    """Write a folder whose frames are at these x; with no rate, it has no stamps."""
+    cv2.imwrite(str(folder / 'a.png'), GREY)
+    rows = (f'a.png,{x},0' + (f',{100 + n / hz}' if hz else '') for n, x in enumerate(xs))
+    (folder / 'poses.csv').write_text('\n'.join(['image,x,y' + ',stamp' * bool(hz), *rows]))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ('xs', 'speed'),
+    [
+        (range(0, 2000, 50), '500 m/s'),
+        ([0] * 200 + list(range(0, 3000, 50)), '500 m/s'),
+        (range(0, 40_000, 1000), '10,000 m/s'),
+        ([0, 1000], '10,000 m/s'),
+    ],
+    ids=['a walk in millimetres', 'after a long wait', '10 km/s', 'two poses'],
+)
+def test_truth_that_is_too_fast_is_reported_and_refused(tmp_path, xs, speed):
+    found = inspect(write_route(tmp_path, xs))
+    assert ([speed in text for text in found['problems']], found['next']) == ([True], None)
+    assert 'millimetres' in refusal('map', tmp_path, '--out', tmp_path / 'm', '--techniques', 'hog')
+    open_source(tmp_path, SourceOptions(max_speed=20_000)).require_truth()
+
+
+@pytest.mark.parametrize('metres', [39, 5000])
+def test_an_isolated_jump_is_named_but_refuses_nothing(tmp_path, caplog, metres):
+    found = inspect(write_route(tmp_path, [n + (metres - 1) * (n > 20) for n in range(40)]))
+    (problem,) = found['problems']
+    assert f'jump {metres}.0 m in 0.1 s at the stamp 102.000' in problem
+    assert found['next']
+    open_source(tmp_path).require_truth()
+    assert problem in caplog.text
+
+
+@pytest.mark.parametrize(
+    ('xs', 'hz'),
+    [
+        (range(0, 800, 8), 10),
+        (np.random.default_rng(0).normal(0, 0.15, 2000), 500),
+        (range(0, 40_000, 1000), None),
+    ],
+    ids=['a fast train', 'noise at a high rate', 'places far apart without stamps'],
+)
+def test_plausible_truth_passes(tmp_path, xs, hz):
+    assert open_source(write_route(tmp_path, xs, hz)).truth_findings() == []
+
+
+def test_the_public_sets_are_not_refused(data):
+    for table in data.glob('*/*/poses.csv'):
+        open_source(table.parent).require_truth()
+
+
+def test_the_calibration_beside_a_table_is_shown_and_checked(tmp_path):
+    (write_route(tmp_path, range(3)) / 'camera.yaml').write_text(
+        'image_width: 640\nimage_height: 480\ndistortion_model: equidistant\n'
+        'camera_matrix: {rows: 3, cols: 3, data: [500, 0, 320.5, 0, 501, 240, 0, 0, 1]}\n'
+        'distortion_coefficients: {rows: 1, cols: 4, data: [0.1, -1e-3, 0, 0]}\n'
+    )
+    text = vpr('inspect', tmp_path)
+    assert 'fx 500, fy 501, cx 320.5, cy 240, distortion equidistant 0.1 -0.001 0 0' in text
+    assert 'for images of 640x480, and there are images of 8x6' in text
+    (tmp_path / 'camera.yaml').write_text('%YAML:1.0\nCamera.fx: 500\n')
+    found = inspect(tmp_path)
+    assert found['calibration'] is None
+    assert "camera_info format: it has no 'camera_matrix'" in found['problems'][0]

@@ -47,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     found = _findings(inspection, bag)
     places, on_map = _NOTHING, np.zeros(len(inspection.route), bool)
     usable = bool(inspection.encodings and (inspection.poses or benchmark_truth(path)))
+    usable = usable and not any(finding.fatal for finding in inspection.findings)
     if place_map is None and source.odometry:
         found['problems'].append(
             f"the poses are the run's own odometry ({source.odometry!r}), so no other recording "
@@ -80,6 +81,7 @@ def _findings(inspection: Inspection, bag: AnyBag | None) -> dict[str, Any]:
         'source': str(source.path),
         'topics': [] if bag is None else bag.listing(),
         'camera': source.camera or None,
+        'calibration': source.calibration and source.calibration.as_json(),
         'frames': frames,
         'hz': rate(frames, first, last),
         'encodings': dict(inspection.encodings),
@@ -88,7 +90,7 @@ def _findings(inspection: Inspection, bag: AnyBag | None) -> dict[str, Any]:
         'truth': {
             'from': (None if bag is None else bag.truth_name) or None,
             'frame_id': source.frame_id,
-            'poses': len(source.truth.known()),
+            'poses': len(inspection.truth[0]),
             'coverage': len(inspection.poses) / frames if frames else None,
             'metres': inspection.metres,
         },
@@ -121,6 +123,8 @@ def _show(found: dict[str, Any], plot: str) -> None:
     truth = found['truth']
     frames = f'Frames: {found["frames"]}{pace(found["hz"])}{part(" on {}", found["camera"])}'
     print(', '.join([frames, *found['encodings']]))
+    if found['calibration']:
+        _show_calibration(found['calibration'])
     if truth['poses']:
         origin = part(' from {}', truth['from']) + part(' in the frame {}', truth['frame_id'])
         coverage = part(', for {:.0%} of the frames', truth['coverage'])
@@ -134,3 +138,15 @@ def _show(found: dict[str, Any], plot: str) -> None:
     for problem in found['problems']:
         print(f'Problem: {problem}')
     print(f'Next: {found["next"] or "mend the problems above"}')
+
+
+def _show_calibration(found: dict[str, Any]) -> None:
+    def listed(numbers: list[float]) -> str:
+        return ' '.join(f'{number + 0.0:.4g}' for number in numbers)
+
+    lens = f'{found["distortion_model"]} {listed(found["distortion"])}'
+    lens = f'distortion {lens}' if any(found['distortion']) else 'no distortion'
+    print('Calibration: fx {fx:g}, fy {fy:g}, cx {cx:g}, cy {cy:g}, {}'.format(lens, **found))
+    if mounting := found['mounting']:
+        position, quaternion = listed(mounting['position']), listed(mounting['quaternion'])
+        print(f'Mounting: position {position} m, quaternion {quaternion}')

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from vpr_complement.core.trajectory import Pose
 
 _EQUATORIAL_RADIUS = 6_378_137.0
@@ -37,3 +39,15 @@ def to_local(point: Geodetic, origin: Geodetic) -> Pose:
     outward = math.cos(longitude) * dx + math.sin(longitude) * dy
     east = math.cos(longitude) * dy - math.sin(longitude) * dx
     return Pose(east, math.cos(latitude) * dz - math.sin(latitude) * outward)
+
+
+def look_like_degrees(points: np.ndarray) -> bool:
+    """Say whether rows of two coordinates, which should be metres, are more likely degrees.
+
+    They are if they could be on land, and as metres would lie absurdly close together.
+    """
+    smaller, larger = np.sort(np.abs(points).max(axis=0))
+    if smaller > 90 or not 3 < larger <= 180:  # Within 3 degrees of 0 N 0 E there is only sea.
+        return False
+    steps = np.abs(np.diff(points, axis=0)).max(axis=1)
+    return bool(np.ptp(points, axis=0).max() < 1 or np.median(steps[steps > 0]) < 0.002)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vpr_complement.core.settings import setting
 from vpr_complement.core.trajectory import Pose, wrap
+from vpr_complement.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,14 @@ class Sampling:
 
     spacing: float = setting(1.0, 'metres of travel between places; 0 takes every frame')
     turn: float = setting(20.0, 'degrees of turning that also make a place', 1, 360)
+
+    @classmethod
+    def default(cls, source: Source, *, exact: bool = False) -> 'Sampling':
+        """Thin out a route, but take every image of a set that is no route.
+
+        Such a set may have several views from one position, with no heading to tell them apart.
+        """
+        return cls() if source.is_route and not exact else cls(0.0)
 
     def takes(self, pose: Pose, last: Pose | None) -> bool:
         """Say whether a frame at this pose is the next place."""

@@ -6,15 +6,19 @@ from pathlib import Path
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.sources.bag_files import BAG_SUFFIXES, bag_files
+from vpr_complement.sources.euroc import Euroc
 from vpr_complement.sources.folder import Folder, find_pose_file, list_images
+from vpr_complement.sources.kitti import Kitti
+from vpr_complement.sources.pose_file import lists_images
 from vpr_complement.sources.robotcar import RobotCar, find_traversal
 from vpr_complement.sources.source import Source, SourceOptions
+from vpr_complement.sources.tum_rgbd import TumRgbd
 
 
 def open_source(
     path: Path, options: SourceOptions | None = None, origin: Geodetic | None = None
 ) -> Source:
-    """Open a folder of images, a RobotCar traversal, a bag's directory or a single bag file."""
+    """Open a folder of images, a sequence of a public data set, or a bag."""
     options = options or SourceOptions()
     if not path.exists():
         raise VprError(f'{path} does not exist')
@@ -28,7 +32,13 @@ def open_source(
         return RobotCar(*traversal, options, origin)
     if options.camera_models:
         raise VprError(f'{path} is no RobotCar traversal, so it takes no --camera-models')
-    if find_pose_file(path) or list_images(path):
+    # A table of the folder's images stands before any layout that the folder seems to have.
+    listed = find_pose_file(path) or (options.truth_file and lists_images(options.truth_file))
+    if not listed:
+        for layout in (Euroc, Kitti, TumRgbd):
+            if found := layout.find(path):
+                return layout(path, *found, options, origin)
+    if listed or list_images(path):
         if options.image_topic or options.truth_topic or options.base_frame:
             raise VprError(
                 f'{path} is a folder of images, which has no topics or TF to choose from'

@@ -1,24 +1,24 @@
 """A folder of images, with poses in poses.csv or in the images' names."""
 
-import math
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import median
+
+import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import natural_order
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.core.records import Frame
-from vpr_complement.core.trajectory import SECOND, Pose, Stamp, Trajectory
+from vpr_complement.core.trajectory import SECOND
+from vpr_complement.sources.calibration import read_camera_info
+from vpr_complement.sources.image_names import poses_in_names, stamps_in_names
 from vpr_complement.sources.pixels import Compressed
-from vpr_complement.sources.pose_file import PoseRow, read_pose_file
+from vpr_complement.sources.pose_file import PoseFile, read_pose_file
 from vpr_complement.sources.source import Source, SourceOptions
 
 IMAGE_SUFFIXES = {'.jpg', '.jpeg', '.png', '.bmp', '.pgm', '.ppm', '.tif', '.tiff', '.webp'}
 
 _LONGEST_STEP = 25.0
-_EAST_NORTH = re.compile(r'@(-?\d+(?:\.\d+)?)@(-?\d+(?:\.\d+)?)@')
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -34,7 +34,46 @@ def find_pose_file(folder: Path) -> Path | None:
     )
 
 
-class Folder(Source):
+def made_up_stamps(count: int) -> np.ndarray:
+    """Give stamps 0.1 s apart, for images that have none."""
+    return SECOND + np.arange(count) * (SECOND // 10)
+
+
+class ImageFiles(Source):
+    """A recording that has one file for each frame."""
+
+    def set_images(self, folder: Path, names: Sequence[str], stamps: np.ndarray) -> None:
+        """Say which files are the frames, in any order."""
+        self._folder, self._names = folder, names
+        self._order = np.argsort(stamps, kind='stable')
+        self._stamps = stamps[self._order]
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def stamps(self) -> np.ndarray:
+        """Give the frames' stamps, without reading any image."""
+        return self._stamps
+
+    def frames(self) -> Iterator[Frame]:
+        """Read the images in order of their stamps."""
+        for index, stamp in zip(self._order, self._stamps, strict=True):
+            image = self._file(index)
+            yield Frame(int(stamp), Compressed(image.read_bytes()), image.name)
+
+    def _file(self, index: int) -> Path:
+        return self._folder / self._names[index].replace('\\', '/')
+
+    def read_camera_yaml(self, folder: Path) -> None:
+        """Take the calibration of a camera.yaml, if there is one. The poses do not depend on it."""
+        if (file := folder / 'camera.yaml').is_file():
+            try:
+                self.calibration = read_camera_info(file)
+            except VprError as error:
+                self.faults.append(str(error))
+
+
+class Folder(ImageFiles):
     """The images that the pose file lists or, without one, all of them.
 
     Images without stamps are stamped 0.1 s apart. They are a route only if a pose file lists them
@@ -45,55 +84,54 @@ class Folder(Source):
 
     def __init__(self, path: Path, options: SourceOptions, origin: Geodetic | None) -> None:
         super().__init__(path, options, origin)
-        table = find_pose_file(path)
         given = read_pose_file(options.truth_file) if options.truth_file else None
-        if given and given[0].image is not None:
-            table, rows = options.truth_file, given
-        else:
-            rows = read_pose_file(table) if table else _rows_from_names(path)
-        if rows[0].image is None:
-            raise VprError(f'{table} has no image column')
-        stamped = rows[0].stamp is not None
-        stamps = [
-            SECOND + index * SECOND // 10 if row.stamp is None else row.stamp
-            for index, row in enumerate(rows)
-        ]
-        self._images: dict[Stamp, Path] = {}
-        for stamp, row in zip(stamps, rows, strict=True):
-            image = path / (row.image or '').replace('\\', '/')
-            if not image.is_file():
+        listing = given if given and given.images else _own_listing(path)
+        truth = given or listing
+        if listing.images is None:
+            raise VprError(f'{listing.path} has no image column')
+        stamps = listing.stamps
+        # A table without stamps gives the order of its images, whatever they are called.
+        if stamps is None and (listing.lines is None or truth.stamps is not None):
+            stamps = stamps_in_names(listing.images)
+        self.is_timed = stamps is not None
+        if stamps is None:
+            if truth.stamps is not None:
                 raise VprError(
-                    f'{table}, line {row.line}: there is no image {row.image!r} in {path}'
+                    f'{truth.path} goes by stamp, but {path} has no stamps; name the images by '
+                    'their stamps, or add a poses.csv with the columns image,stamp'
                 )
-            if stamp in self._images:
+            stamps = made_up_stamps(len(listing.images))
+        self.set_images(path, listing.images, stamps)
+        self._check(listing)
+        self.take_truth(truth, stamps if truth is listing else None)
+        self.is_route = self.is_timed or (truth.lines is not None and self._takes_short_steps())
+        self.read_camera_yaml(path)
+
+    def _check(self, listing: PoseFile) -> None:
+        """Refuse a table that names an image that is not there, or gives two images one stamp."""
+        if listing.lines is None:
+            return
+        for index, line in enumerate(listing.lines):
+            if not self._file(index).is_file():
                 raise VprError(
-                    f'{table}, line {row.line}: {row.image} has the stamp of '
-                    f'{self._images[stamp].name}; a spreadsheet may have rounded the stamps'
+                    f'{listing.path}, line {line}: '
+                    f'there is no image {self._names[index]!r} in {self.path}'
                 )
-            self._images[stamp] = image
-        if given and given is not rows:
-            if not stamped:
-                raise VprError(f'{options.truth_file} goes by stamp, but {path} has no stamps')
-            rows, stamps = given, [row.stamp or 0 for row in given]
-        poses = (self.local.pose(row.position) for row in rows)
-        self.truth = Trajectory(zip(stamps, poses, strict=True), options.max_gap)
-        points = [pose[:3] for _, pose in self.truth.known()]
-        steps = list(map(math.dist, points, points[1:])) or [math.inf]
-        self.is_route = stamped or (table is not None and median(steps) <= _LONGEST_STEP)
+        if len(repeats := np.flatnonzero(np.diff(self._stamps) == 0)):
+            first, second = self._order[repeats[0] : repeats[0] + 2]
+            raise VprError(
+                f'{listing.path}, line {listing.lines[second]}: {self._names[second]} has the '
+                f'stamp of {self._names[first]}; a spreadsheet may have rounded the stamps'
+            )
 
-    def __len__(self) -> int:
-        return len(self._images)
-
-    def frames(self) -> Iterator[Frame]:
-        """Read the images in order of their stamps."""
-        for stamp, image in sorted(self._images.items()):
-            yield Frame(stamp, Compressed(image.read_bytes()), image.name)
+    def _takes_short_steps(self) -> bool:
+        """Say whether the rows move on a little each time. Several views of one spot do not."""
+        positions = self.truth.arrays()[1][:, :3]
+        steps = np.linalg.norm(np.diff(positions[np.isfinite(positions[:, 0])], axis=0), axis=1)
+        return bool(len(steps) and 0 < np.median(steps) <= _LONGEST_STEP)
 
 
-def _rows_from_names(folder: Path) -> list[PoseRow]:
-    rows = []
-    for image in list_images(folder):
-        match = _EAST_NORTH.match(image.name)
-        pose = Pose(float(match[1]), float(match[2])) if match else None
-        rows.append(PoseRow(0, image.name, None, pose))
-    return rows
+def _own_listing(folder: Path) -> PoseFile:
+    if table := find_pose_file(folder):
+        return read_pose_file(table)
+    return poses_in_names(folder, [image.name for image in list_images(folder)])

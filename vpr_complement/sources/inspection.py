@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import SECOND, Pose, Stamp
 from vpr_complement.sources.pixels import decode
+from vpr_complement.sources.plausibility import Finding
 from vpr_complement.sources.pose_messages import stamp_of
 from vpr_complement.sources.source import Source
 
@@ -37,6 +39,8 @@ class Inspection:
     unreadable: Counter[str] = field(default_factory=Counter)
     """By cause."""
     unstamped: int = 0
+    sizes: set[tuple[int, int]] = field(default_factory=set)
+    """The widths and heights of the frames that were decoded."""
 
     def add(self, frame: Frame) -> None:
         """Take the next frame."""
@@ -53,6 +57,7 @@ class Inspection:
         except UnreadableImageError as error:
             self.unreadable[str(error)] += 1
             return
+        self.sizes.add((width, height))
         name = getattr(frame.picture, 'encoding', '') or getattr(frame.picture, 'format', '')
         name = name.strip() or frame.name.rpartition('.')[2].lower() or 'compressed'
         self.encodings[f'{width}x{height} {name}'] += 1
@@ -60,8 +65,19 @@ class Inspection:
     @property
     def route(self) -> np.ndarray:
         """The x and y of the frames or, if none has a pose, of the truth."""
-        poses = self.poses or [pose for _, pose in self.source.truth.known()]
-        return np.array([pose[:2] for pose in poses]).reshape(-1, 2)
+        return (np.array(self.poses) if self.poses else self.truth[1])[:, :2]
+
+    @cached_property
+    def truth(self) -> tuple[np.ndarray, np.ndarray]:
+        """The stamps and the poses of the truth's samples that have one."""
+        stamps, poses = self.source.truth.arrays()
+        known = np.isfinite(poses[:, 0])
+        return stamps[known], poses[known]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What is implausible about the truth."""
+        return self.source.truth_findings()
 
     @property
     def metres(self) -> float:
@@ -94,15 +110,19 @@ class Inspection:
             tried = self.unreadable.total() + self.encodings.total()
             cause = self.unreadable.most_common(1)[0][0]
             problems.append(f'{self.unreadable.total()} of {tried} frames tried fail: {cause}')
-        return problems + self._truth_problems()
+        size = self.source.calibration and self.source.calibration.size
+        if size and (others := self.sizes - {size}):
+            text = 'the calibration is for images of {}x{}, and there are images of {}x{}'
+            problems.append(text.format(*size, *min(others)))
+        return problems + [finding.text for finding in self.findings] + self._truth_problems()
 
     def _truth_problems(self) -> list[str]:
-        known = self.source.truth.known()
-        if not known:
+        known = self.truth[0]
+        if not len(known):
             return [f'there are no poses: {self.source.truth_hint}']
         if len(self.poses) >= _WELL_COVERED * len(self.stamps):
             return []
-        apart = max(min(self.stamps) - known[-1][0], known[0][0] - max(self.stamps))
+        apart = max(min(self.stamps) - known[-1], known[0] - max(self.stamps))
         if apart > 0:
             return [f'the poses are stamped {apart / SECOND:g} s from the images: another clock?']
         return [

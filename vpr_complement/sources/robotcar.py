@@ -113,11 +113,7 @@ class RobotCar(Source):
     def _read_truth(self, options: SourceOptions) -> None:
         given = options.truth_file
         if given and not is_pose_log(given):
-            rows = read_pose_file(given)
-            if rows[0].stamp is None:
-                raise VprError(f'{given} needs a stamp column to go with {self.path}')
-            poses = ((row.stamp or 0, self.local.pose(row.position)) for row in rows)
-            self.truth = Trajectory(poses, options.max_gap)
+            self.take_truth(read_pose_file(given))
             return
         files = [given] if given else [self.path / name for name in POSE_FILES]
         faults = []

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.trajectory import Pose, Stamp, wrap
+from vpr_complement.core.trajectory import Pose, Stamp, find_jumps, within_gap, wrap
 
 POSE_FILES = ('rtk.csv', 'gps/rtk.csv', 'gps/ins.csv', 'gps/gps.csv')
 """The best first."""
@@ -20,8 +20,6 @@ ORIGIN = 620_000.0, 5_735_000.0
 
 _NEEDED = ('timestamp', 'easting', 'northing')
 _OPTIONAL = ('yaw', 'velocity_east', 'velocity_north')
-_JUMP_METRES, _JUMP_SPEEDS, _NEIGHBOURS = 1.0, 4.0, 5
-"""A step is a jump if it exceeds this distance plus this many times the speed around it."""
 _EXCURSION = 1e6
 """Microseconds. A shorter stretch between two jumps is the fault, not its surroundings."""
 _MOVING, _SAMPLED = 1.0, 10_000
@@ -44,7 +42,7 @@ class Track:
         del order
 
         kept = np.flatnonzero(np.diff(self._times, prepend=-1)).astype(np.int32)
-        starts = np.append(0, _jumps(self._times[kept], self._positions, kept))
+        starts = np.append(0, find_jumps(1000 * self._times[kept], self._positions[kept]) + 1)
         self._jumps = self._times[kept[starts[1:]]]
         """The time of the first row after each."""
         lasting = np.ones(len(kept), bool)
@@ -65,7 +63,7 @@ class Track:
                 before < 0
                 or after == len(self)
                 or np.ptp(self._jumps.searchsorted(self._times[[before, after]], 'right'))
-                or (gap := self._times[after] - self._times[before]) > max_gap * 1e6
+                or not within_gap(1000 * (gap := self._times[after] - self._times[before]), max_gap)
             ):
                 yield 1000 * time, None
                 continue
@@ -100,15 +98,6 @@ def read_track(path: Path) -> Track:
             if good and whole and all(0 < number < math.inf for number in numbers[:3]):
                 values.extend(numbers)
     return Track(np.frombuffer(values).reshape(-1, len(_NEEDED + _OPTIONAL)))
-
-
-def _jumps(times: np.ndarray, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Number those of these rows that the car cannot have reached from the one before."""
-    steps, intervals = np.hypot(*(np.diff(axis[rows]) for axis in positions.T)), np.diff(times)
-    long = np.flatnonzero(steps > _JUMP_METRES)
-    around = (long[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)) % max(len(steps), 1)
-    usual = np.median(steps[around] / intervals[around], axis=1)
-    return np.asarray(long[steps[long] > _JUMP_METRES + _JUMP_SPEEDS * usual * intervals[long]] + 1)
 
 
 def _right_angles(yaws: np.ndarray, east: np.ndarray, north: np.ndarray) -> float:

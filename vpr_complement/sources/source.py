@@ -1,15 +1,21 @@
 """What every kind of recording offers."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.core.records import Frame
 from vpr_complement.core.settings import setting
-from vpr_complement.core.trajectory import MAX_GAP, Trajectory
+from vpr_complement.core.trajectory import MAX_GAP, NOWHERE, Trajectory
+from vpr_complement.sources.calibration import Calibration
+from vpr_complement.sources.plausibility import MAX_SPEED, Finding, check_plausibility
+from vpr_complement.sources.pose_file import PoseFile
 from vpr_complement.sources.pose_messages import LocalFrame
 
 BASE_FRAME = "the robot's frame in TF; by default base_link"
@@ -27,6 +33,7 @@ class SourceOptions:
     camera_models: str = setting('', "folder of RobotCar's camera models, to undistort with")
     max_gap: float = setting(MAX_GAP, 'longest gap in seconds over which truth is interpolated')
     truth_frame: str = setting('', TRUTH_FRAME)
+    max_speed: float = setting(MAX_SPEED, 'metres a second above which truth is taken to be wrong')
 
     @property
     def truth_file(self) -> Path | None:
@@ -51,6 +58,11 @@ class Source(ABC):
         self.faults: list[str] = []
         """What is wrong with the recording, but does not stop it from being read."""
         self.camera = ''
+        self.calibration: Calibration | None = None
+        self.is_timed = True
+        """Whether the stamps say when the frames were taken, instead of being made up."""
+        self._max_speed = options.max_speed
+        self._warned = False
         self.is_route = True
         """Whether consecutive frames were taken one after another by a moving camera."""
 
@@ -62,7 +74,44 @@ class Source(ABC):
     def frames(self) -> Iterator[Frame]:
         """Read the frames from the start, without decoding them."""
 
+    def stamps(self) -> np.ndarray:
+        """Give the frames' stamps, in the order of `frames`."""
+        return np.fromiter((frame.stamp for frame in self.frames()), np.int64)
+
+    def take_truth(self, file: PoseFile, stamps: np.ndarray | None = None) -> None:
+        """Make a file's poses the truth.
+
+        A file without stamps of its own has a row for each of those given, or else for each frame.
+        """
+        if file.stamps is not None:
+            stamps = file.stamps
+        elif stamps is None:
+            if file.images:
+                raise VprError(f'{file.path} needs a stamp column to go with {self.path}')
+            stamps = self.stamps()
+        if len(stamps) != len(file.poses):
+            raise VprError(
+                f'{file.path} has no stamps, so it needs one pose for each of the {len(stamps)} '
+                f'frames of {self.path}, but it has {len(file.poses)}'
+            )
+        poses = file.poses
+        if file.geodetic:
+            poses = poses.copy()
+            for pose, row in zip(poses, file, strict=True):
+                pose[:3] = (self.local.pose(row.position) or NOWHERE)[:3]
+        self.truth = Trajectory.from_arrays(stamps, poses, self.truth.max_gap)
+
+    def truth_findings(self) -> list[Finding]:
+        """Say what is implausible about the truth. With made-up stamps, it has no speed to test."""
+        return check_plausibility(self.truth, self._max_speed) if self.is_timed else []
+
     def require_truth(self) -> None:
-        """Refuse a source that has no poses."""
+        """Refuse a source that has no poses, or whose poses are plainly wrong as a whole."""
         if not self.truth.has_poses():
             raise VprError(f'{self.path} has no poses: {self.truth_hint}')
+        for finding in self.truth_findings():
+            if finding.fatal:
+                raise VprError(f'{self.path}: {finding.text}')
+            if not self._warned:
+                logging.getLogger(__name__).warning('vpr: %s: %s', self.path, finding.text)
+        self._warned = True

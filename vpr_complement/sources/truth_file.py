@@ -7,7 +7,7 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.sources.arrays import read_array
-from vpr_complement.sources.table import read_table
+from vpr_complement.sources.table import find_table
 
 BENCHMARK_TRUTH = 'ground_truth_new.npy'
 
@@ -67,7 +67,9 @@ def _by_query(path: Path, rows: Any) -> Any:
 
 
 def _from_table(path: Path, queries: int) -> list[list[Any]]:
-    rows = read_table(path, lambda names: {'query', 'place'} <= names, {}, 'query and place')
+    rows = find_table(path, lambda names: {'query', 'place'} <= names, {})
+    if rows is None:
+        raise VprError(f'{path} has no header line with the columns query and place')
     listed: list[list[Any]] = [[query, []] for query in range(queries)]
     for row in rows:
         query = row.number('query')
