@@ -1,11 +1,28 @@
 """An ament_python package, which pip installs too."""
 
+import site
+import sys
 from glob import glob
+from importlib.metadata import distributions
 
 from setuptools import find_packages, setup
 
 NAME = 'vpr_complement'
 EXECUTABLES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer', 'describe']
+
+
+def onnx_runtime() -> str:
+    """Require the GPU's build of ONNX Runtime if it is installed, and otherwise the CPU's.
+
+    They are separate projects that install the same files, so pip would put one over the other.
+    While it builds, pip takes the installed packages off `sys.path`, so look in their folders.
+    """
+    folders = site.getsitepackages()
+    if sys.base_prefix in site.PREFIXES:  # Only then does Python see the user's own packages.
+        folders.append(site.getusersitepackages())
+    has_gpu_build = list(distributions(name='onnxruntime-gpu', path=[*sys.path, *folders]))
+    return 'onnxruntime-gpu' if has_gpu_build else 'onnxruntime>=1.16'
+
 
 setup(
     name=NAME,
@@ -30,8 +47,9 @@ setup(
         'mcap>=1.2',
         'numkong>=7',
         'numpy>=1.24',
-        'onnxruntime>=1.16',
+        onnx_runtime(),
         'opencv-python-headless>=4.6',
+        'pooch>=1.6',
         'pyyaml>=5.4',
         'rich>=11',
         'rosbags>=0.11',

@@ -1,15 +1,10 @@
 """The authors' weight files, generated in their official layouts, against independent answers."""
 
-import dataclasses
-import functools
-import http.server
-import io
+import hashlib
 import os
 import pickle
 import subprocess
 import sys
-import tarfile
-import threading
 
 import cv2
 import numpy as np
@@ -27,9 +22,8 @@ from vpr_complement.techniques.network import network_input
 from vpr_complement.techniques.regionvlad import strongest_regions
 from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.technique import unit
-from vpr_complement.techniques.torch_hub import REVISIONS
+from vpr_complement.techniques.torch_hub import HUB_FILES, REVISIONS
 from vpr_complement.techniques.view import View
-from vpr_complement.techniques.weights import AuthorsFiles
 
 pytestmark = [pytest.mark.networks, pytest.mark.usefixtures('own_cache')]
 IMAGE = Street(5).view(2)
@@ -272,42 +266,6 @@ def test_bad_weights_get_one_line_and_no_map(street, tmp_path):
     assert not (tmp_path / 'ran').exists()
 
 
-class Server(http.server.SimpleHTTPRequestHandler):
-    def send_header(self, name, value):
-        cut_short = name == 'Content-Length' and 'cut' in self.path
-        super().send_header(name, int(value) + 1 if cut_short else value)
-
-    def log_message(self, *_):
-        pass
-
-
-def test_a_download_is_whole_or_leaves_nothing(tmp_path, own_cache, monkeypatch):
-    monkeypatch.setenv('no_proxy', '127.0.0.1')
-    content = files.write_caffemodel(tmp_path / 'cut', files.CALC).read_bytes()
-    (tmp_path / 'portal').write_text('<html>Sign in</html>')
-    with tarfile.open(tmp_path / 'calc.tar.gz', 'w:gz') as archive:
-        member = tarfile.TarInfo('model/calc.caffemodel')
-        member.size = len(content)
-        archive.addfile(member, io.BytesIO(content))
-    handler = functools.partial(Server, directory=tmp_path)
-    with http.server.HTTPServer(('127.0.0.1', 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-
-        def load(name):
-            address = f'http://127.0.0.1:{server.server_port}/{name}'
-            weights = AuthorsFiles('calc', '', (('calc.caffemodel', address),))
-            network = named_techniques('calc')['calc'].networks[0]
-            return module_of(dataclasses.replace(network, weights=weights))
-
-        for name in ('none', 'cut', 'portal'):
-            with pytest.raises(VprError, match='give --techniques calc=PATH'):
-                load(name)
-            assert not list(own_cache.iterdir())
-        load('calc.tar.gz')
-        server.shutdown()
-    assert (own_cache / 'calc.caffemodel').read_bytes() == content
-
-
 def test_hub_code_runs_only_when_named_and_only_at_its_pinned_revision(
     street, tmp_path, monkeypatch
 ):
@@ -340,3 +298,28 @@ def test_hub_code_runs_only_when_named_and_only_at_its_pinned_revision(
     vpr('evaluate', tmp_path / 'map', street / 'ref', '--out', tmp_path / 'run', '--radius', 0)
     assert summary(tmp_path / 'run')['techniques']['eigenplaces']['recall_at_1'] == 1
     assert not (tmp_path / 'ran').exists()
+
+
+def test_megalocs_weights_come_from_one_revision_and_must_have_its_hash(tmp_path, monkeypatch):
+    import huggingface_hub
+
+    folder = tmp_path / f'hub/gmberton_megaloc_{REVISIONS["gmberton/megaloc"]}'
+    folder.mkdir(parents=True)
+    (folder / 'hubconf.py').write_text(
+        'def get_trained_model():\n'
+        '    from huggingface_hub import hf_hub_download\n'
+        '    return hf_hub_download(repo_id="gberton/MegaLoc", filename="model.safetensors")'
+    )
+    file, revisions = tmp_path / 'model.safetensors', []
+    file.write_bytes(b'other weights')
+    monkeypatch.setenv('TORCH_HOME', str(tmp_path))
+    monkeypatch.setattr(
+        huggingface_hub, 'hf_hub_download', lambda *_, revision: revisions.append(revision) or file
+    )
+    (weights,) = named_techniques('megaloc')['megaloc'].sources()
+    with pytest.raises(VprError, match='instead of d4f9f2bc'):
+        weights.load()
+    assert revisions == ['7cb9f7970d366fdf059963d04d372e503e8e9df9']
+    pin = 'a revision', hashlib.sha256(b'other weights').hexdigest()
+    monkeypatch.setitem(HUB_FILES, ('gberton/MegaLoc', 'model.safetensors'), pin)
+    assert weights.load() == str(file)

@@ -7,22 +7,28 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.records import MAX_TECHNIQUES, NAME, normalised
 from vpr_complement.core.settings import names
 from vpr_complement.maps.trained import read_trained
+from vpr_complement.techniques.downloads import CHECKSUM
 from vpr_complement.techniques.own_code import entry_points, named_entry_point, named_file
 from vpr_complement.techniques.own_model import from_onnx
 from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.technique import Technique
 from vpr_complement.techniques.weights import AuthorsFiles
 
-FORMS = 'NAME, NAME=WEIGHTS, [NAME=]model.onnx, [NAME=]file.py:Class or [NAME=]TRAINED_FOLDER'
+FORMS = (
+    'NAME, NAME=WEIGHTS, NAME=sha256:DIGITS, [NAME=]model.onnx, [NAME=]file.py:Class '
+    'or [NAME=]TRAINED_FOLDER'
+)
 
 
 def entries(text: str, base: Path = Path()) -> list[tuple[str, str]]:
-    """Split a comma-separated list into each entry's name and path, if any. Nothing is loaded."""
+    """Split a comma-separated list into each entry's name and its path or hash, if it has one."""
     found = []
     for entry in map(str.strip, text.split(',')):
         name, equals, target = entry.partition('=')
         if equals and NAME.fullmatch(name := name.strip().lower()):
-            found.append((name, str(base / Path(target.strip()).expanduser())))
+            if not _is_checksum(target := target.strip()):
+                target = str(base / Path(target).expanduser())
+            found.append((name, target))
         elif set(entry) & set('./:') or (entry and _is_folder(entry, base)):
             path = base / Path(entry).expanduser()
             found.append((normalised(_stem(path)), str(path)))
@@ -45,7 +51,12 @@ def named_techniques(text: str, base: Path = Path()) -> dict[str, Technique]:
 
 def paths_in(text: str) -> list[str]:
     """List the files and folders that a list of techniques names."""
-    return [path.partition('.py:')[0] for _, path in entries(text) if path]
+    targets = (target for _, target in entries(text) if target and not _is_checksum(target))
+    return [target.partition('.py:')[0] for target in targets]
+
+
+def _is_checksum(target: str) -> bool:
+    return target.lower().startswith('sha256:')
 
 
 def _is_folder(entry: str, base: Path) -> bool:
@@ -86,6 +97,13 @@ def _with_weights(technique: Technique, target: str) -> Technique:
         raise VprError(
             f'{technique.kind} is the name of a built-in technique; write OTHER={target}'
         )
-    weights = dataclasses.replace(first.weights, given=Path(target))
+    if _is_checksum(target):
+        if not CHECKSUM.fullmatch(target):
+            raise VprError(f'{target} is not a hash: write 64 hexadecimal digits after sha256:')
+        main, *others = first.weights.files
+        files = dataclasses.replace(main, checksum=target), *others
+        weights = dataclasses.replace(first.weights, files=files)
+    else:
+        weights = dataclasses.replace(first.weights, given=Path(target))
     technique.networks[0] = dataclasses.replace(first, weights=weights)
     return technique

@@ -6,15 +6,17 @@ import cv2
 import numpy as np
 
 from vpr_complement.techniques.caffe import CAFFE_INPUT, CAFFE_SIDE, equalised
+from vpr_complement.techniques.downloads import PublishedFile
 from vpr_complement.techniques.network import RESNET50_TRUNK, Network, after_trunk, planes
 from vpr_complement.techniques.technique import Embedding
 from vpr_complement.techniques.view import View
 from vpr_complement.techniques.weights import AuthorsFiles
 
 _FILE = 'bvlc_alexnet.caffemodel'
-_WEIGHTS = AuthorsFiles(
-    'alexnet', 'unrestricted', ((_FILE, f'http://dl.caffe.berkeleyvision.org/{_FILE}'),)
-)
+_CHECKSUM = 'sha1:9116a64c0fbe4459d18f4bb6b56d647b63920377'
+"""From models/bvlc_alexnet/readme.md in Caffe's repository."""
+_URL = f'http://dl.caffe.berkeleyvision.org/{_FILE}'
+_WEIGHTS = AuthorsFiles('alexnet', 'unrestricted', (PublishedFile(_FILE, _URL, _CHECKSUM),))
 
 
 @dataclass

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from vpr_complement.techniques.caffe import equalised
+from vpr_complement.techniques.downloads import PublishedFile
 from vpr_complement.techniques.network import Network
 from vpr_complement.techniques.technique import Embedding
 from vpr_complement.techniques.view import View, luma
@@ -15,9 +16,8 @@ from vpr_complement.techniques.weights import AuthorsFiles, InMemory, Weights
 
 _INPUT = (1, 1, 120, 160)
 _TRAINED = 'trained on the map'
-_WEIGHTS = AuthorsFiles(
-    'calc', 'BSD-3-Clause', (('calc.caffemodel', 'http://udel.edu/~nmerrill/calc.tar.gz'),)
-)
+_FILE = PublishedFile('calc.caffemodel', 'http://udel.edu/~nmerrill/calc.tar.gz')
+_WEIGHTS = AuthorsFiles('calc', 'BSD-3-Clause', (_FILE,))
 
 
 @dataclass

@@ -7,13 +7,13 @@ import numpy as np
 
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.techniques.network import DINOV2_TOKENS
-from vpr_complement.techniques.technique import Technique, unit
+from vpr_complement.techniques.technique import unit
 from vpr_complement.techniques.view import View
-from vpr_complement.techniques.vlad import residuals, vocabulary
+from vpr_complement.techniques.vlad import HardVlad, vocabulary
 
 
 @dataclass
-class DinoVlad(Technique):
+class DinoVlad(HardVlad):
     """The vocabulary is fitted on the map's own images."""
 
     kind = 'dino_vlad'
@@ -25,9 +25,13 @@ class DinoVlad(Technique):
 
     def fit(self, views: Sequence[View]) -> None:
         """Cluster the sample's tokens."""
-        tokens = unit(np.concatenate(list(in_parallel(self.infer, views))))
+        tokens = np.concatenate(list(in_parallel(self.features, views)))
         self.fitted['vocabulary'] = vocabulary(tokens, self.words)
 
-    def describe(self, view: View) -> np.ndarray:
-        """Give each word's summed residuals, normalised word by word."""
-        return unit(unit(residuals(unit(self.infer(view)), self.fitted['vocabulary'])).ravel())
+    def features(self, view: View) -> np.ndarray:
+        """Give the patch tokens, each at length one."""
+        return unit(self.infer(view))
+
+    def normalised(self, sums: np.ndarray) -> np.ndarray:
+        """Normalise word by word, and then as a whole."""
+        return unit(unit(sums).ravel())

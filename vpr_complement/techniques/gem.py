@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
+from vpr_complement.techniques.downloads import PublishedFile
 from vpr_complement.techniques.network import RESNET50_TRUNK, Network, after_trunk
 from vpr_complement.techniques.technique import ImageNetEmbedding
 from vpr_complement.techniques.weights import AuthorsFiles
 
 _CHECKPOINT = 'gl18-tl-resnet50-gem-w-83fdc30.pth'
-_CIRTORCH = AuthorsFiles(
-    'cirtorch',
-    'MIT',
-    ((_CHECKPOINT, f'http://cmp.felk.cvut.cz/cnnimageretrieval/data/networks/gl18/{_CHECKPOINT}'),),
-)
+_URL = f'http://cmp.felk.cvut.cz/cnnimageretrieval/data/networks/gl18/{_CHECKPOINT}'
+_CIRTORCH = AuthorsFiles('cirtorch', 'MIT', (PublishedFile(_CHECKPOINT, _URL),))
 _CIRTORCH_SIDE = 362  # What the authors train at.
 
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from vpr_complement.core.parallel import in_parallel
+from vpr_complement.techniques.downloads import PublishedFile
 from vpr_complement.techniques.network import SIDE, Network, planes
 from vpr_complement.techniques.technique import Embedding, unit
 from vpr_complement.techniques.view import View
@@ -15,7 +16,7 @@ from vpr_complement.techniques.weights import AuthorsFiles, HubWeights, InMemory
 
 _FILE = 'Pitts30K_struct.mat'
 _PITTS30K = AuthorsFiles(
-    'netvlad', 'MIT', ((_FILE, f'https://cvg-data.inf.ethz.ch/hloc/netvlad/{_FILE}'),)
+    'netvlad', 'MIT', (PublishedFile(_FILE, f'https://cvg-data.inf.ethz.ch/hloc/netvlad/{_FILE}'),)
 )
 _VGG16 = HubWeights(
     'timm/vgg16.tv_in1k', 'b8d8aa2dd860af9233c8c67385a8097fd6c35d3f', 'BSD-3-Clause'

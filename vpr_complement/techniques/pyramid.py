@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpr_complement.techniques.caffe import CAFFE_INPUT, CAFFE_SIDE, VPR_BENCH
+from vpr_complement.techniques.downloads import PublishedFile
 from vpr_complement.techniques.network import RESNET50_TRUNK, Network, planes
 from vpr_complement.techniques.technique import Technique, unit
 from vpr_complement.techniques.view import View
@@ -58,7 +59,10 @@ class Pyramid(Technique):
 
 def _conv5(name: str, folder: str) -> Network:
     mean = f'{name}_mean.npy'
-    files = (f'{folder}.caffemodel', ''), (mean, f'{VPR_BENCH}/{folder}/{mean}')
+    files = (
+        PublishedFile(f'{folder}.caffemodel'),
+        PublishedFile(mean, f'{VPR_BENCH}/{folder}/{mean}'),
+    )
     return Network(name, AuthorsFiles(name, 'ask its authors', files), 'caffe.amosnet', CAFFE_INPUT)
 
 

@@ -9,10 +9,11 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.pickles import read_pickle
 from vpr_complement.techniques.caffe import CAFFE_INPUT, CAFFE_SIDE, VPR_BENCH
+from vpr_complement.techniques.downloads import PublishedFile
 from vpr_complement.techniques.network import RESNET50_TRUNK, Network, planes
 from vpr_complement.techniques.technique import Technique, unit
 from vpr_complement.techniques.view import View
-from vpr_complement.techniques.vlad import residuals, vocabulary
+from vpr_complement.techniques.vlad import HardVlad, vocabulary
 from vpr_complement.techniques.weights import AuthorsFiles
 
 _FILE, _VOCABULARY = 'alexnet_places365.caffemodel', 'Vocabulary_400_Protocol2.pkl'
@@ -20,8 +21,8 @@ _WEIGHTS = AuthorsFiles(
     'regionvlad',
     'CC BY',
     (
-        (_FILE, f'http://places2.csail.mit.edu/models_places365/{_FILE}'),
-        (_VOCABULARY, f'{VPR_BENCH}/RegionVLAD/Vocabulary/{_VOCABULARY}'),
+        PublishedFile(_FILE, f'http://places2.csail.mit.edu/models_places365/{_FILE}'),
+        PublishedFile(_VOCABULARY, f'{VPR_BENCH}/RegionVLAD/Vocabulary/{_VOCABULARY}'),
     ),
 )
 _PLACES365_MEAN = np.array([104.051, 112.5145, 116.676], np.float32)[:, None, None]
@@ -58,7 +59,7 @@ def strongest_regions(features: np.ndarray, count: int) -> np.ndarray:
 
 
 @dataclass
-class RegionVlad(Technique):
+class RegionVlad(HardVlad):
     """The authors' network and vocabulary."""
 
     kind = 'regionvlad'
@@ -90,12 +91,11 @@ class RegionVlad(Technique):
             ) from error
         self.fitted['vocabulary'] = words.astype(np.float32)
 
-    def describe(self, view: View) -> np.ndarray:
+    def normalised(self, sums: np.ndarray) -> np.ndarray:
         """Give the signed roots of each word's summed residuals."""
-        summed = residuals(self.regions_of(view), self.fitted['vocabulary']).ravel()
-        return unit(np.sign(summed) * np.sqrt(np.abs(summed)))
+        return unit((np.sign(sums) * np.sqrt(np.abs(sums))).ravel())
 
-    def regions_of(self, view: View) -> np.ndarray:
+    def features(self, view: View) -> np.ndarray:
         """Give a row for each region."""
         return strongest_regions(self.infer(view), self.regions)
 
@@ -115,10 +115,10 @@ class ResNetRegions(RegionVlad):
 
     def fit(self, views: Sequence[View]) -> None:
         """Cluster the sample's regions."""
-        regions = np.concatenate([each[::2] for each in in_parallel(self.regions_of, views)])
+        regions = np.concatenate([each[::2] for each in in_parallel(self.features, views)])
         self.fitted['vocabulary'] = vocabulary(regions, self.words)
 
-    def regions_of(self, view: View) -> np.ndarray:
+    def features(self, view: View) -> np.ndarray:
         """Scale the activations to about AlexNet's range first."""
         features = self.infer(view)
         return unit(strongest_regions(features * (255 / max(features.max(), 1e-6)), self.regions))

@@ -79,7 +79,13 @@ class Technique(ABC):
 
     def descriptor(self, view: View) -> np.ndarray:
         """Give what is stored and searched: that, whitened if it has been trained to be."""
-        described = self.describe(view)
+        return self._finished(self.describe(view))
+
+    def agreement(self, view: View, stored: np.ndarray) -> float:
+        """Give the cosine between an image's descriptor and one that was stored for it earlier."""
+        return cosine(self.descriptor(view), stored)
+
+    def _finished(self, described: np.ndarray) -> np.ndarray:
         if self.shape and WHITENING not in self.fitted and described.shape != self.shape:
             raise VprError(
                 f'{", ".join(self.weights())} gave {described.size} values for an image, '
@@ -134,6 +140,13 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     """Scale vectors to length one along the last axis. Zero stays zero."""
     lengths = np.sqrt(np.einsum('...i,...i', vectors, vectors))[..., None]
     return np.asarray(vectors / np.maximum(lengths, np.float32(1e-12)), np.float32)
+
+
+def cosine(first: np.ndarray, second: np.ndarray) -> float:
+    """Compare two descriptors. Two empty ones are alike, and two of different shapes are not."""
+    if first.shape != second.shape:
+        return -1.0
+    return 1.0 if (first == second).all() else float(unit(first.ravel()) @ unit(second.ravel()))
 
 
 def whiten(vectors: np.ndarray, centre: np.ndarray, matrix: np.ndarray) -> np.ndarray:

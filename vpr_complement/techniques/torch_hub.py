@@ -1,12 +1,15 @@
 """Models that are built by their authors' own code, at fixed revisions of it."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.techniques.cache import digest_of
 from vpr_complement.techniques.weights import Weights
 
 REVISIONS = {
@@ -18,6 +21,14 @@ REVISIONS = {
     'facebookresearch/dinov2': 'b8931f7bf91576930313be2c6d6af376033b35f0',
 }
 """The only code that is run. EigenPlaces loads CosPlace in its turn, and SALAD loads DINOv2."""
+
+HUB_FILES = {
+    ('gberton/MegaLoc', 'model.safetensors'): (
+        '7cb9f7970d366fdf059963d04d372e503e8e9df9',
+        'd4f9f2bcb60018f91eb6a8e061ed054fd55654e10c2569cf13841ea986ffb4f8',
+    ),
+}
+"""The revision and SHA-256 of each file that this code may take from the Hugging Face hub."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +59,11 @@ class TorchHub(Weights):
 
     def load(self) -> Any:
         """Run the entry point, and give its module."""
+        import huggingface_hub
         import torch
 
         unpinned = torch.hub.load
+        download = partial(_pinned_download, huggingface_hub.hf_hub_download)
 
         def load(repository: str, entry: str, *arguments: Any, **options: Any) -> Any:
             name = repository.partition(':')[0].lower()
@@ -63,6 +76,7 @@ class TorchHub(Weights):
 
         with (
             mock.patch.object(torch.hub, 'load', load),
+            mock.patch.object(huggingface_hub, 'hf_hub_download', download),
             mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD='1'),
         ):
             try:
@@ -82,3 +96,16 @@ class TorchHub(Weights):
         import torch
 
         return f'check its requirements, or clear {Path(torch.hub.get_dir())} and try again'
+
+
+def _pinned_download(
+    download: Callable[..., Any], repo_id: str, filename: str, **options: Any
+) -> str:
+    """Stand in for `hf_hub_download`, which the authors' code calls without a revision."""
+    if (repo_id, filename) not in HUB_FILES:
+        raise VprError(f"the authors' code asks for {filename} of {repo_id}, which is not pinned")
+    revision, expected = HUB_FILES[repo_id, filename]
+    path = download(repo_id, filename, **options | {'revision': revision})
+    if (found := digest_of(Path(path))) != expected:
+        raise VprError(f'{path} has the SHA-256 {found} instead of {expected}; delete it and retry')
+    return str(path)

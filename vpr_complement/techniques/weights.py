@@ -2,24 +2,18 @@
 
 import hashlib
 import importlib.util
-import shutil
-import tarfile
-import urllib.request
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any, ClassVar
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import atomically
-from vpr_complement.techniques.cache import cache_folder, digest_of, quietly
+from vpr_complement.techniques.cache import digest_of, quietly
+from vpr_complement.techniques.downloads import PublishedFile
 
 WEIGHTLESS = 'hog, cohog, relief'
 """The techniques to suggest when weights cannot be had."""
-
-_TIMEOUT = 15
 
 
 class Weights(ABC):
@@ -130,14 +124,13 @@ class AuthorsFiles(Weights):
 
     technique: str
     licence: str
-    addresses: tuple[tuple[str, str], ...]
-    """Each file's name and address; none where it cannot be fetched by a program."""
+    files: tuple[PublishedFile, ...]
     given: Path | None = None
 
     @property
     def origin(self) -> str:
         """The first file's name."""
-        return self.given.name if self.given else self.addresses[0][0]
+        return self.given.name if self.given else self.files[0].name
 
     @cached_property
     def key(self) -> str:
@@ -148,44 +141,55 @@ class AuthorsFiles(Weights):
         """Give the files."""
         if self.given and not self.given.is_file():
             raise VprError(f'there is no weight file {self.given} for {self.technique}')
-        for path, (name, address) in zip(self._paths(), self.addresses, strict=True):
-            if path.is_file():
-                continue
-            first = name == self.addresses[0][0]
-            remedy = self._by_path() if first else 'put it beside the weights'
-            if not address:
-                raise VprError(f'{self.technique} needs {name}: get it from its authors, {remedy}')
-            try:
-                _download(address, path)
-            except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
-                raise VprError(
-                    f'cannot download {name} from {address} ({error}); get it and {remedy}'
-                ) from error
-        return self._paths()
+        return [self._local(file) or self._fetch(file) for file in self.files]
 
     def to_fetch(self) -> str:
         """Say where each absent file is got."""
         return '; '.join(
-            f'downloads {address}' if address else f'get {name} from its authors, {self._by_path()}'
-            for path, (name, address) in zip(self._paths(), self.addresses, strict=True)
-            if not path.is_file()
+            f'downloads {file.url}' if file.is_verifiable else self._by_hand(file)
+            for file in self.files
+            if not self._local(file) and not (file.is_verifiable and file.path.is_file())
         )
 
     def reject(self) -> str:
         """Delete what was downloaded."""
-        for name, _ in self.addresses:
-            (cache_folder() / name).unlink(missing_ok=True)
-        return f"get the authors' {self.addresses[0][0]} again and {self._by_path()}"
+        for file in self.files:
+            if file.url and not self._local(file):
+                file.forget()
+        return f"get the authors' {self.files[0].name} again and {self._remedy(self.files[0])}"
 
-    def _by_path(self) -> str:
-        return f'give --techniques {self.technique}=PATH'
+    def _local(self, file: PublishedFile) -> Path | None:
+        """Give the user's own copy of a file, if there is one."""
+        if self.given and file == self.files[0]:
+            return self.given
+        copies = [self.given.with_name(file.name)] if self.given else []
+        copies += [] if file.url else [file.path]  # Only the user can have put it in the cache.
+        return next((path for path in copies if path.is_file()), None)
 
-    def _paths(self) -> list[Path]:
-        paths = [cache_folder() / name for name, _ in self.addresses]
-        if self.given is None:
-            return paths
-        beside = {path: self.given.with_name(path.name) for path in paths[1:]}
-        return [self.given, *(own if own.is_file() else path for path, own in beside.items())]
+    def _fetch(self, file: PublishedFile) -> Path:
+        if not file.is_verifiable:
+            raise VprError(f'{self.technique} needs {file.name}: {self._by_hand(file)}')
+        try:
+            return file.fetch()
+        except (OSError, ValueError) as error:
+            raise VprError(
+                f'cannot download {file.name} from {file.url} ({error}); '
+                f'get it and {self._remedy(file)}'
+            ) from error
+
+    def _by_hand(self, file: PublishedFile) -> str:
+        if not file.url:
+            return f'get {file.name} from its authors, and {self._remedy(file)}'
+        return (
+            f'{file.url} is plain HTTP and has no published hash, so get a copy that you trust '
+            f'and {self._remedy(file)}, or give the hash that the download must have as '
+            f'{self.technique}=sha256:DIGITS'
+        )
+
+    def _remedy(self, file: PublishedFile) -> str:
+        if file == self.files[0]:
+            return f'give --techniques {self.technique}=PATH'
+        return 'put it beside the weights'
 
 
 @dataclass(frozen=True)
@@ -242,23 +246,3 @@ class InMemory(Weights):
     def load(self) -> Any:
         """Give the module."""
         return self.module
-
-
-def _download(address: str, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        urllib.request.urlopen(address, timeout=_TIMEOUT) as reply,
-        atomically(path) as scratch,
-        scratch.open('wb') as file,
-    ):
-        if not address.endswith('.tar.gz'):
-            shutil.copyfileobj(reply, file)
-            if reply.length:
-                raise EOFError('the download broke off')
-            return
-        archive = tarfile.open(fileobj=reply, mode='r|gz')  # noqa: SIM115
-        members = (each for each in archive if Path(each.name).name == path.name)
-        content = next(filter(None, map(archive.extractfile, members)), None)
-        if content is None:
-            raise EOFError('the archive lacks it')
-        shutil.copyfileobj(content, file)
