@@ -1,5 +1,6 @@
 """A user's own techniques, from the examples of docs/own.md."""
 
+import hashlib
 import json
 import re
 import shlex
@@ -13,9 +14,11 @@ import pytest
 from robot import Camera, robot
 from support import ROOT, refusal, summary, vpr
 
+from vpr_complement.core.errors import VprError
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.naming import entries, named_techniques
 from vpr_complement.techniques.export import exported
+from vpr_complement.techniques.own_code import OwnCode
 from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.view import View
 
@@ -119,13 +122,64 @@ def test_a_map_runs_no_code_that_was_not_named_on_this_machine():
     vpr('evaluate', 'site_map', 'drive2', '--out', 'run')
 
 
+def add_to_tiny(code):
+    """Give the file's new hash."""
+    Path('tiny.py').write_text(Path('tiny.py').read_text() + code)
+    return hashlib.sha256(Path('tiny.py').read_bytes()).hexdigest()
+
+
+def test_a_map_can_call_only_the_class_that_was_named_with_the_file():
+    digest = add_to_tiny("class Other(Tiny):\n    def __init__(self): open('ran', 'w').close()\n")
+    vpr(*TINY)
+    manifest = json.loads(Path('site_map/map.json').read_text())
+    record = manifest['techniques']['tiny']
+    record['settings'] = {'digest': digest, 'origin': 'tiny.py:Other'}
+    described = json.dumps(['own_code', record['settings']]).encode()
+    fitted = Path('site_map/techniques/tiny/fitted_usual.npy').read_bytes()
+    record['fingerprint'] = hashlib.sha256(described + fitted).hexdigest()
+    Path('site_map/map.json').write_text(json.dumps(manifest))
+    command = 'evaluate', 'site_map', 'drive2', '--out', 'run'
+    assert 'vpr techniques FOLDER/tiny.py:Other' in refusal(*command)
+    assert not Path('ran').exists()
+    vpr('techniques', 'tiny.py:Other')
+    vpr(*command)
+
+
+def test_a_file_that_version_0_2_approved_offers_its_only_class_and_nothing_else():
+    def approve(digest):
+        folder = Path('cache/vpr_complement/named')
+        folder.mkdir(parents=True, exist_ok=True)
+        name = hashlib.sha256(digest.encode()).hexdigest()
+        (folder / name).write_text(str(Path('tiny.py').resolve()))
+        return digest
+
+    digest = approve(add_to_tiny("def wipe(): open('ran', 'w').close()\n"))
+    assert hasattr(OwnCode('tiny.py:Tiny', digest).instance, 'describe')
+    with pytest.raises(VprError, match='only once you have named'):
+        OwnCode('tiny.py:wipe', digest)
+    with pytest.raises(VprError, match='only once you have named'):
+        OwnCode('tiny.py:Tiny', approve(add_to_tiny('class Other: pass\n')))
+    assert not Path('ran').exists()
+
+
+def test_a_class_is_called_ready_only_after_it_has_been_fitted_and_has_described():
+    def checked():
+        (row,) = json.loads(vpr('techniques', '--json', 'tiny.py:Tiny'))
+        return row['ready'], row['size']
+
+    assert checked() == (True, 32 * 24)
+    Path('tiny.py').write_text('class Tiny:\n    def describe(self, _): return [float("nan")]')
+    assert checked() == (False, 1)
+
+
 def test_an_installed_class_is_found_by_its_entry_point(monkeypatch, tmp_path):
     group, entry = re.search(r'entry-points\."(.*)"\]\n(.*)', PAGE).groups()
     Path('thumb-1.dist-info').mkdir()
     Path('thumb-1.dist-info/METADATA').write_text('Name: thumb\nVersion: 1\n')
     Path('thumb-1.dist-info/entry_points.txt').write_text(f'[{group}]\n' + entry.replace('"', ''))
     monkeypatch.syspath_prepend(tmp_path)
-    assert 'thumb' in [row['name'] for row in json.loads(vpr('techniques', '--json'))]
+    listed = {row['name']: row['ready'] for row in json.loads(vpr('techniques', '--json'))}
+    assert listed['thumb'] is None  # Listing runs no code, so it cannot tell.
     vpr(*TINY[:-1], 'Thumb')
     vpr('evaluate', 'site_map', 'drive2', '--out', 'run')
     assert summary('run')['techniques']['thumb']['recall_at_1'] == 1
@@ -142,6 +196,7 @@ def test_an_installed_class_is_found_by_its_entry_point(monkeypatch, tmp_path):
 )
 def test_faults_of_the_users_code_are_named(body, words):
     Path('tiny.py').write_text(f'class Tiny:\n    {body}\n')
+    assert words in refusal('techniques', 'tiny.py:Tiny')
     assert words in refusal(*TINY)
     assert not Path('site_map/map.json').exists()
 

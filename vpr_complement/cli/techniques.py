@@ -10,12 +10,15 @@ from rich.table import Table
 from rich.text import Text
 
 from vpr_complement.maps.naming import FORMS, named_techniques
-from vpr_complement.maps.record import probe
+from vpr_complement.sources.street import Street
 from vpr_complement.techniques.export import exported
-from vpr_complement.techniques.own_code import entry_points
+from vpr_complement.techniques.own_code import OwnCode, entry_points
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.technique import Technique
+from vpr_complement.techniques.view import View
+
+_READY = {True: 'yes', False: 'no', None: 'unchecked'}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
         rows = [_row(name, kind()) for name, kind in TECHNIQUES.items()]
         rows += [
             {'name': name, 'summary': 'An installed class', 'weights': entry.value}
-            | {'licence': '', 'size': None, 'ready': True, 'missing': '', 'default': False}
+            | {'licence': '', 'size': None, 'ready': None, 'default': False}
+            | {'missing': f'check it with: vpr techniques {name}'}
             for name, entry in entry_points().items()
             if name not in TECHNIQUES
         ]
@@ -47,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         column.overflow = 'fold'
     for row in rows:
         name, size = row['name'] + '*' * row['default'], row['size'] or '-'
-        cells = name, row['weights'], row['licence'], size, 'yes' if row['ready'] else 'no'
+        cells = name, row['weights'], row['licence'], size, _READY[row['ready']]
         table.add_row(*(Text(str(cell)) for cell in cells))
     Console(highlight=False).print(table)
     if any(row['default'] for row in rows):
@@ -78,6 +82,16 @@ def _checked(name: str, technique: Technique) -> dict[str, Any]:
     technique.check()
     technique.stages = [Session(exported(network)) for network in technique.networks]
     row = _row(name, technique) | {'ready': True, 'missing': ''}
-    if type(technique).fit is Technique.fit or technique.trained_on:
-        row['size'] = technique.descriptor(probe()).size
+    is_own_class = isinstance(technique, OwnCode)
+    # A built-in technique that must be fitted cannot describe anything until there is a map.
+    if is_own_class or technique.trained_on or type(technique).fit is Technique.fit:
+        street = Street(technique.sample)
+        if is_own_class and not technique.trained_on:
+            technique.fit([View(street.view(metres)) for metres in range(technique.sample)])
+        first = technique.descriptor(View(street.view(0)))
+        technique.shape, row['size'] = first.shape, first.size
+        # The second image has another size, which must not change the descriptor's.
+        second = technique.descriptor(View(street.view(technique.sample / 2)[8:, 8:].copy()))
+        if not (first.any() or second.any()):
+            row |= {'ready': False, 'missing': 'it gives only zeros or NaN for the test images'}
     return row | {'weights': ', '.join(technique.weights()) or row['weights']}

@@ -1,18 +1,20 @@
 """A user's own Python class, from a file or from an entry point.
 
-A map names such code and holds its hash, but never makes it run: a file runs only once the user
-has named it on this machine, and an entry point only if it is installed.
+A map names such code and holds its hash, but never makes it run: a class runs only once the user
+has named both it and its file on this machine, and an entry point only if it is installed.
 """
 
+import ast
 import hashlib
 import importlib.metadata
 import inspect
+import os
 import sys
 import threading
 import traceback
 import types
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ import cv2
 import numpy as np
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import atomically
 from vpr_complement.techniques.cache import cache_folder, digest_of
 from vpr_complement.techniques.own_model import from_module
 from vpr_complement.techniques.technique import Technique, unit
@@ -79,12 +82,14 @@ class OwnCode(Technique):
 
 
 def named_file(path: Path, name: str) -> Technique:
-    """Load a class that the user has named, and remember that its file may be run."""
+    """Load a class that the user has named, and remember that maps may use it."""
     if not path.is_file():
         raise VprError(f'there is no file {path}')
     digest = digest_of(path)
-    _note(digest).parent.mkdir(parents=True, exist_ok=True)
-    _note(digest).write_text(str(path.resolve()), encoding='utf-8')
+    approval = _approval(f'{digest}:{name}')
+    approval.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(approval) as scratch:
+        scratch.write_bytes(bytes(path.resolve()))
     return _as_technique(OwnCode(f'{path.name}:{name}', digest))
 
 
@@ -101,17 +106,32 @@ def _as_technique(own: OwnCode) -> Technique:
     raise VprError(f'{own.origin} has no method describe(image), and is no torch.nn.Module')
 
 
-def _note(digest: str) -> Path:
-    return cache_folder() / 'named' / hashlib.sha256(digest.encode()).hexdigest()
+def _approval(key: str) -> Path:
+    """Say where an approval is kept. It holds the path of the approved file."""
+    return cache_folder() / 'named' / hashlib.sha256(key.encode()).hexdigest()
+
+
+def _approved_file(digest: str, name: str) -> Path | None:
+    """Give the file with this hash, if the user has approved this class of it."""
+    if (approval := _approval(f'{digest}:{name}')).is_file():
+        return Path(os.fsdecode(approval.read_bytes()))
+    # Version 0.2.0 recorded only the file. That tells which class was meant if it has just one.
+    if (approval := _approval(digest)).is_file():
+        path = Path(os.fsdecode(approval.read_bytes()))
+        with suppress(OSError, SyntaxError, ValueError):
+            statements = ast.parse(path.read_bytes()).body
+            if [each.name for each in statements if isinstance(each, ast.ClassDef)] == [name]:
+                return path
+    return None
 
 
 def _from_file(origin: str, digest: str) -> tuple[Any, str]:
-    if not _note(digest).is_file():
+    name = origin.rpartition(':')[2]
+    if (path := _approved_file(digest, name)) is None:
         raise VprError(
             f'the map was described by {origin}, which runs only once you have named that very '
-            f'code on this machine: vpr techniques FOLDER/{origin}'
+            f'file and class on this machine: vpr techniques FOLDER/{origin}'
         )
-    path = Path(_note(digest).read_text(encoding='utf-8'))
     if not path.is_file():
         raise VprError(f'{path} has gone; name it where it is now: vpr techniques FOLDER/{origin}')
     code = path.read_bytes()
@@ -121,7 +141,7 @@ def _from_file(origin: str, digest: str) -> tuple[Any, str]:
     module.__file__ = str(path)
     with _blaming(origin):
         exec(compile(code, path, 'exec'), vars(module))
-        return getattr(module, origin.rpartition(':')[2])(), digest
+        return getattr(module, name)(), digest
 
 
 def _installed(name: str) -> tuple[Any, str]:
