@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from support import start_vpr, summary
 
 from vpr_complement.core.parallel import in_parallel
@@ -114,7 +115,8 @@ def float_layers(network, images, folder):
     return sum(node.input[1] in floats for node in layers)
 
 
-def test_8_bits_are_given_up_as_far_as_they_spoil_the_ranking(data, tmp_path, monkeypatch):
+def test_only_conditioning_lets_resnet_keep_its_ranking_in_8_bits(data, tmp_path, monkeypatch):
+    """The distances correlate to 0.996 with it and 0.977 without, both well clear of the limit."""
     from vpr_complement.techniques import rounding
 
     frames = list(open_source(data / 'nordland_small/ref').frames())[:600:19]
@@ -122,14 +124,35 @@ def test_8_bits_are_given_up_as_far_as_they_spoil_the_ranking(data, tmp_path, mo
     assert float_layers(RESNET50_TRUNK, images, tmp_path) == 0
     monkeypatch.setattr(rounding, 'condition', lambda *_: {})
     assert float_layers(RESNET50_TRUNK, images, tmp_path) == 8
-    monkeypatch.setattr(precision, 'MIN_AGREEMENT', 1)
-    assert float_layers(RESNET50_TRUNK, images, tmp_path) == 43
 
 
-def test_flat_synthetic_images_keep_only_dinos_first_blocks_in_fp32(tmp_path):
-    street = Street(240)
-    images = [street.view(metres) for metres in range(0, 240, 8)]
-    assert float_layers(DINOV2_TOKENS, images, tmp_path) == 1 + 2 * 4
+@pytest.mark.parametrize(
+    ('network', 'verdicts', 'expected'),
+    [
+        (DINOV2_TOKENS, [True], 1),  # The patch embedding is never quantised.
+        (DINOV2_TOKENS, [False, True], 1 + 2 * 4),  # Two of twelve blocks, of four layers each.
+        (RESNET50_TRUNK, [False, False], 43),
+    ],
+)
+def test_8_bits_are_given_up_as_far_as_they_spoil_the_ranking(
+    tmp_path, monkeypatch, network, verdicts, expected
+):
+    """The verdicts are given, since real ones near the limit depend on the processor."""
+    from vpr_complement.techniques import rounding
+
+    remaining, street = iter(verdicts), Street(8)
+    monkeypatch.setattr(precision, 'ranks_alike', lambda *_: next(remaining))
+    monkeypatch.setattr(rounding, 'condition', lambda *_: {})
+    assert float_layers(network, list(map(street.view, range(8))), tmp_path) == expected
+
+
+@pytest.mark.parametrize(('noise', 'alike'), [(0.02, True), (0.08, True), (0.2, False), (1, False)])
+def test_rankings_are_alike_when_their_distances_correlate(noise, alike):
+    outputs, errors = np.random.default_rng(0).normal(size=(2, 16, 4000))
+    rounded = 3 * (outputs + noise * errors) + 5
+    # For small independent errors, the correlation is about 1 / (1 + noise ** 2).
+    assert (np.corrcoef(pdist(outputs), pdist(rounded))[0, 1] >= 0.985) == alike
+    assert precision.ranks_alike(outputs, rounded) == alike
 
 
 @pytest.mark.parametrize('shape', [(1, 1), (2, 3, 3), (300, 20)])

@@ -2,30 +2,31 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.maps.distances import L1Index
 from vpr_complement.maps.index import Index
+from vpr_complement.maps.probe import describes_alike, input_sample, on_cpu, prepares_alike, probe
 from vpr_complement.maps.regions import RegionIndex
 from vpr_complement.maps.vectors import VectorIndex
 from vpr_complement.techniques.cache import digest_of
-from vpr_complement.techniques.processors import Processors
+from vpr_complement.techniques.gpu import gpu_file
+from vpr_complement.techniques.processors import Processors, is_on_gpu
 from vpr_complement.techniques.registry import technique_class
 from vpr_complement.techniques.session import Stage
-from vpr_complement.techniques.technique import WHITENING, Technique, unit
-from vpr_complement.techniques.view import View
+from vpr_complement.techniques.technique import WHITENING, Technique
 
 Record = dict[str, Any]
 
 INDEXES: dict[str, type[Index]] = {'vectors': VectorIndex, 'regions': RegionIndex, 'l1': L1Index}
 
-_MIN_PROBE_COSINE = 0.95  # Processors round differently, which moves some of VLAD's assignments.
+_log = logging.getLogger(__name__)
 
 
 def technique_folder(root: Path, name: str) -> Path:
@@ -43,20 +44,16 @@ def open_index(root: Path, name: str, record: Record, rows: int) -> Index:
     return INDEXES[record['index']].open(technique_folder(root, name), rows)
 
 
-def probe() -> View:
-    """Give a fixed test image. Its descriptor shows whether the code still describes alike."""
-    y, x, channel = np.mgrid[:12, :16, :3]
-    levels = (x * x * 37 + y * y * 101 + x * y * 59 + channel * (x + 2 * y) * 23) % 251
-    return View(cv2.resize(levels.astype('u1'), (320, 240), interpolation=cv2.INTER_CUBIC))
-
-
 def store(root: Path, name: str, technique: Technique) -> Record:
     """Write what a fitted technique has learnt, and give its record."""
     folder = technique_folder(root, name)
     folder.mkdir(parents=True, exist_ok=True)
     for key, array in technique.fitted.items():
         np.save(folder / f'fitted_{key}.npy', array, allow_pickle=False)
-    descriptor = technique.descriptor(probe())
+    models = [network_file(root, network.file_name) for network in technique.networks]
+    # Every machine can run the CPU's form of a network, so that is the form to compare with.
+    reference = on_cpu(technique, models) if is_on_gpu(technique.stages) else technique
+    descriptor = reference.descriptor(probe())
     np.save(folder / 'probe.npy', descriptor)
     record = {
         'kind': technique.kind,
@@ -67,6 +64,8 @@ def store(root: Path, name: str, technique: Technique) -> Record:
         'index': 'vectors' if WHITENING in technique.fitted else technique.index,
         'shape': list(descriptor.shape),
     }
+    if models:
+        record |= {'probe_input': input_sample(technique), 'gpu_fingerprint': _gpu_digest(models)}
     return record | {'fingerprint': _fingerprint(root, name, record)}
 
 
@@ -83,22 +82,70 @@ class Loader:
     def technique(self, name: str, record: Record) -> Technique:
         """Rebuild a technique, and refuse it unless it describes as it did for the places."""
         folder = technique_folder(self.root, name)
-        refusal = f'{name} would describe queries otherwise than the places of {self.root}'
         if _fingerprint(self.root, name, record) != record['fingerprint']:
-            raise VprError(f'{refusal}: its weights or settings have changed; rebuild the map')
+            raise self._refusal(name, 'its weights or settings have changed')
         technique = technique_class(record['kind'])(**record['settings'])
         technique.stages = self.stages(record['networks'])
         for key in record['fitted']:
             technique.fitted[key] = np.load(folder / f'fitted_{key}.npy', allow_pickle=False)
-        then = np.load(folder / 'probe.npy', allow_pickle=False)
-        now = technique.descriptor(probe())
-        alike = now.shape == then.shape and (
-            unit(now.ravel()) @ unit(then.ravel()) >= _MIN_PROBE_COSINE or (now == then).all()
-        )
-        if not alike:
-            raise VprError(f'{refusal}: a test image comes out differently here; rebuild the map')
-        technique.shape = then.shape
+        stored = np.load(folder / 'probe.npy', allow_pickle=False)
+        self._check(name, record, technique, stored)
+        technique.shape = stored.shape
         return technique
+
+    def _check(self, name: str, record: Record, technique: Technique, stored: np.ndarray) -> None:
+        """Compare the test image with what was stored, in the same form of the networks.
+
+        An 8-bit network is calibrated on the map's images. On the test image, which is unlike
+        them, it may differ from the GPU's form as much as changed code would. So a difference
+        between the two forms proves nothing, and only one within a form refuses the map.
+        """
+        models = [network_file(self.root, network) for network in record['networks']]
+        # The maps of version 0.2.0 and before have neither `probe_input` nor `gpu_fingerprint`.
+        if 'probe_input' in record and not prepares_alike(technique, record['probe_input']):
+            raise self._refusal(name, 'a test image is preprocessed differently here')
+        on_gpu, gpu_digest = is_on_gpu(technique.stages), record.get('gpu_fingerprint')
+        if on_gpu and gpu_digest and gpu_digest != _gpu_digest(models):
+            raise self._refusal(name, 'its weights for a GPU have changed')
+        if describes_alike(technique, stored):
+            return
+        gpu_form = _gpu_form_on_cpu(technique, models)
+        other_form = on_cpu(technique, models) if on_gpu else gpu_form
+        if other_form is None or not describes_alike(other_form, stored):
+            raise self._refusal(name, 'a test image comes out differently here')
+        if not on_gpu:
+            return
+        if gpu_digest is None:
+            doubt = 'the map is too old for its GPU weights to be checked; rebuild it'
+        elif gpu_form is None or not describes_alike(technique, gpu_form.descriptor(probe())):
+            doubt = 'the GPU does not describe a test image as the CPU does'
+        else:
+            return
+        _log.warning('%s runs on the CPU, because %s', name, doubt)
+        technique.stages = self._processors.cpu_stages(models)
+
+    def _refusal(self, name: str, cause: str) -> VprError:
+        return VprError(
+            f'{name} would describe queries otherwise than the places of {self.root}: '
+            f'{cause}; rebuild the map'
+        )
+
+
+def _gpu_form_on_cpu(technique: Technique, models: list[Path]) -> Technique | None:
+    """Give None if there is no separate form, or if this ONNX Runtime cannot run it on a CPU."""
+    forms = _gpu_forms(models)
+    try:
+        return on_cpu(technique, forms) if forms != models else None
+    except Exception:  # ONNX Runtime's errors share no base class.
+        return None
+
+
+def _gpu_forms(models: list[Path]) -> list[Path]:
+    return [gpu_file(model) if gpu_file(model).exists() else model for model in models]
+
+
+def _gpu_digest(models: list[Path]) -> str:
+    return digest_of(*_gpu_forms(models))
 
 
 def _fingerprint(root: Path, name: str, record: Record) -> str:

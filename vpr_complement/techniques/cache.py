@@ -26,17 +26,17 @@ def digest_of(*files: Path, start: bytes = b'') -> str:
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Hide the advice and progress bars of the libraries that build models."""
+def quietly() -> Iterator[io.StringIO]:
+    """Hide the advice and progress bars of the libraries that build models, and give that text."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with (
             warnings.catch_warnings(),
             contextlib.redirect_stderr(io.StringIO()),
-            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stdout(io.StringIO()) as printed,
         ):
             warnings.simplefilter('ignore')
-            yield
+            yield printed
     finally:
         logging.disable(before)

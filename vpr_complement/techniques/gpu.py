@@ -1,16 +1,33 @@
 """Running networks on an NVIDIA GPU, with what passes between them kept there."""
 
+import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vpr_complement.core.errors import VprError
 from vpr_complement.techniques.cache import quietly
 from vpr_complement.techniques.session import session_options
 
 PROVIDER, DEVICE = 'CUDAExecutionProvider', 'cuda'
 _SUFFIX = '.gpu.onnx'
+_NHWC_SINCE, _TF32_SINCE = (1, 20), (1, 18)
+"""The first releases of ONNX Runtime that take `prefer_nhwc` and `use_tf32`."""
+
+
+class GpuError(VprError):
+    """A network cannot be loaded on the GPU."""
+
+
+def gpu_is_offered() -> bool:
+    """Say whether this ONNX Runtime is built for a GPU, and the user has not hidden every GPU."""
+    import onnxruntime
+
+    hidden = os.environ.get('CUDA_VISIBLE_DEVICES') in ('', '-1')
+    return not hidden and PROVIDER in onnxruntime.get_available_providers()
 
 
 def gpu_file(model: Path) -> Path:
@@ -20,9 +37,7 @@ def gpu_file(model: Path) -> Path:
 
 def gpu_form(model: Path) -> Path | None:
     """Give the file to run on a GPU, unless the CPU is the better choice or the only one."""
-    import onnxruntime
-
-    if PROVIDER not in onnxruntime.get_available_providers():
+    if not gpu_is_offered():
         return None
     if gpu_file(model).exists():
         return gpu_file(model)
@@ -46,7 +61,6 @@ class GpuSession:
         self._input: Any = None
         self._output: Any = None
         self._session = self._thread.submit(self._load).result()
-        self.usable = PROVIDER in self._session.get_providers()
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         """Run the models."""
@@ -54,26 +68,47 @@ class GpuSession:
         return self._thread.submit(lambda: np.asarray(self._run(batch).numpy())).result()
 
     def _load(self) -> Any:
+        try:
+            return self._open()
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            if not self._graph:
+                raise GpuError(
+                    f'{self._model.name} cannot be loaded on the GPU: {error}'
+                ) from error
+            self._graph = False  # A step that only the CPU has, for one, rules a graph out.
+            return self._load()
+
+    def _open(self) -> Any:
         import onnxruntime
 
-        settings = {'enable_cuda_graph': int(self._graph), 'cudnn_conv_algo_search': 'HEURISTIC'}
-        settings |= (
-            {'prefer_nhwc': int(b'MatMul' not in self._model.read_bytes())}
-            if self._model.name.endswith(_SUFFIX)
-            else {'use_tf32': 0}
-        )
-        try:
-            with quietly():
-                if hasattr(onnxruntime, 'preload_dlls'):  # Finds CUDA's libraries from pip.
-                    onnxruntime.preload_dlls()
-                return onnxruntime.InferenceSession(
-                    self._model, session_options(1, self._frames), [(PROVIDER, settings)]
-                )
-        except Exception:  # Such as a step that only the CPU has, which rules a graph out.
-            if not self._graph:
-                raise
-            self._graph = False
-            return self._load()
+        options, providers = session_options(1, self._frames), [(PROVIDER, self._settings())]
+        with quietly() as printed:
+            if hasattr(onnxruntime, 'preload_dlls'):  # Finds CUDA's libraries from pip.
+                onnxruntime.preload_dlls()
+            session = onnxruntime.InferenceSession(self._model, options, providers)
+        # When a provider fails, ONNX Runtime takes the CPU and at most prints the cause.
+        if PROVIDER not in session.get_providers():
+            cause = re.search('EP Error ([^*].*?) when using', printed.getvalue(), re.DOTALL)
+            raise GpuError(cause[1] if cause else "CUDA's or cuDNN's libraries did not load")
+        return session
+
+    def _settings(self) -> dict[str, int | str]:
+        """Give only the options that this release knows, since it refuses any other."""
+        import onnxruntime
+
+        release = tuple(map(int, onnxruntime.__version__.split('.')[:2]))
+        settings: dict[str, int | str] = {
+            'enable_cuda_graph': int(self._graph),
+            'cudnn_conv_algo_search': 'HEURISTIC',
+        }
+        if self._model.name.endswith(_SUFFIX):
+            if release >= _NHWC_SINCE:
+                settings['prefer_nhwc'] = int(b'MatMul' not in self._model.read_bytes())
+        elif release >= _TF32_SINCE:
+            settings['use_tf32'] = 0
+        else:  # NVIDIA's own switch keeps an fp32 network in full precision.
+            os.environ.setdefault('NVIDIA_TF32_OVERRIDE', '0')
+        return settings
 
     def _run(self, batch: np.ndarray) -> Any:
         """Give the output on the GPU. Heads that ask for one batch in turn share the work."""

@@ -11,6 +11,7 @@ from vpr_complement.techniques.network import FRAMES
 
 Stage = Callable[[np.ndarray], np.ndarray]
 
+CPU_PROVIDER = 'CPUExecutionProvider'
 NO_OVERFLOW = 'vpr_no_overflow'
 """The key in a model's metadata that says that its 8-bit weights are on `grid`'s grids."""
 
@@ -37,9 +38,7 @@ class Session:
         options = session_options(threads)
         if _may_overflow(model):
             options.add_session_config_entry('session.x64quantprecision', '1')
-        self._session = onnxruntime.InferenceSession(
-            model, options, providers=['CPUExecutionProvider']
-        )
+        self._session = onnxruntime.InferenceSession(model, options, providers=[CPU_PROVIDER])
         self._input = self._session.get_inputs()[0].name
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
