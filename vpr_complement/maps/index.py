@@ -8,13 +8,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import read_json, write_json
 from vpr_complement.core.records import Similarities
 from vpr_complement.maps.rows import Rows, load, save, spans
+from vpr_complement.techniques.cache import digest_of
 
 Block = dict[str, np.ndarray]
 Which = np.ndarray | slice
 
 EVERY = slice(None)
+CHECKSUMS = 'checksums.json'
 
 
 class Index(ABC):
@@ -28,7 +32,8 @@ class Index(ABC):
     OPTIONAL: ClassVar[tuple[str, ...]] = ()
     """The arrays that only some maps have."""
 
-    def __init__(self, arrays: Block) -> None:
+    def __init__(self, arrays: Block, folder: Path = Path()) -> None:
+        self._folder = folder
         self.files, self.descriptors = arrays, arrays['descriptors']
         self.arrays = {name: arrays[name] for name in self.PER_ROW if name in arrays}
         self.shared = {name: arrays[name] for name in self.SHARED if name in arrays}
@@ -36,14 +41,11 @@ class Index(ABC):
     @classmethod
     def open(cls, folder: Path, rows: int) -> 'Index':
         """Map an index's files into memory."""
-        paths = {name: folder / f'{name}.npy' for name in cls.PER_ROW + cls.SHARED + cls.OPTIONAL}
-        return cls(
-            {
-                name: load(path, rows if name in cls.PER_ROW else None)
-                for name, path in paths.items()
-                if name not in cls.OPTIONAL or path.exists()
-            }
-        )
+        arrays = {
+            path.stem: load(path, rows if path.stem in cls.PER_ROW else None)
+            for path in cls._paths(folder)
+        }
+        return cls(arrays, folder)
 
     @classmethod
     def write(
@@ -53,6 +55,8 @@ class Index(ABC):
 
         They may follow the marked rows of an older index, which are copied as they are.
         """
+        if older:
+            older.verify()  # Otherwise damaged rows would be given fresh checksums.
         shared = older.shared if older else cls._fit(rows)
         for name, array in shared.items():
             save(folder, len(array), [{name: array}])
@@ -69,6 +73,29 @@ class Index(ABC):
         save(folder, count, blocks)
         if not rows.exact:
             cls._summarise(folder, load(folder / 'descriptors.npy'))
+        write_json(folder / CHECKSUMS, {path.name: digest_of(path) for path in cls._paths(folder)})
+
+    def verify(self) -> None:
+        """Read all of the index's files, and refuse them if they are damaged.
+
+        The maps of version 0.2.0 and before have no checksums. Their arrays are checked against
+        each other instead, which finds lost blocks but not every changed bit.
+        """
+        if (self._folder / CHECKSUMS).exists():
+            expected = dict(read_json(self._folder / CHECKSUMS))
+            found = {path.name: digest_of(path) for path in self._paths(self._folder)}
+            damaged = [name for name in expected | found if expected.get(name) != found.get(name)]
+            fault = damaged and f'{damaged[0]} is not as it was written'
+        else:
+            floats = (array for array in self.files.values() if array.dtype.kind == 'f')
+            finite = all(np.isfinite(each[span]).all() for each in floats for span in spans(each))
+            sound = finite and all(map(self._is_consistent, spans(self.descriptors)))
+            fault = not sound and 'they hold values that cannot have been written'
+        if fault:
+            raise VprError(
+                f'the descriptors in {self._folder} are damaged: {fault}; '
+                'copy the map again, or rebuild it'
+            )
 
     def bytes_for(self, rows: int) -> int:
         """Give the size of this many rows on disk, with their summary."""
@@ -88,6 +115,16 @@ class Index(ABC):
             estimate[estimate >= known.max()] = np.nextafter(known.max(), -np.inf)
             estimate[shortlist] = known
         return estimates
+
+    @classmethod
+    def _paths(cls, folder: Path) -> list[Path]:
+        """List the files that an index must have, and the optional ones that this folder has."""
+        paths = {name: folder / f'{name}.npy' for name in cls.PER_ROW + cls.SHARED + cls.OPTIONAL}
+        return [path for name, path in paths.items() if name not in cls.OPTIONAL or path.exists()]
+
+    def _is_consistent(self, span: slice) -> bool:
+        """Say whether these rows have the properties that encoding gives to every row."""
+        return True
 
     @classmethod
     def _per_row(cls, rows: Rows) -> tuple[str, ...]:

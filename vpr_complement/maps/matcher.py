@@ -8,6 +8,8 @@ import numpy as np
 from vpr_complement.core.records import Match, Similarities
 from vpr_complement.maps.map import Map, reading
 from vpr_complement.maps.record import Loader, open_index
+from vpr_complement.maps.vectors import EXHAUSTIVE_BYTES
+from vpr_complement.techniques.processors import provider_of
 from vpr_complement.techniques.view import View
 
 
@@ -25,10 +27,23 @@ class Matcher:
                 record = place_map.records[name]
                 self._techniques[name] = loader.technique(name, record)
                 self._indexes[name] = open_index(place_map.path, name, record, len(owners))
+                # The first query reads the whole of a small index anyway. A larger one would
+                # delay a node's start, so it is left to `verify`.
+                if self._indexes[name].descriptors.nbytes <= EXHAUSTIVE_BYTES:
+                    self._indexes[name].verify()
         self._by_place = None
         if place_map.ancestors:
             order = np.argsort(owners, kind='stable')
             self._by_place = order, np.flatnonzero(np.diff(owners[order], prepend=-1))
+
+    def verify(self) -> None:
+        """Read every descriptor, however large the map is, and refuse any that is damaged."""
+        for index in self._indexes.values():
+            index.verify()
+
+    def providers(self) -> dict[str, str]:
+        """Name the execution provider of each technique; nothing for one without a network."""
+        return {name: provider_of(each.stages) for name, each in self._techniques.items()}
 
     def match(self, image: np.ndarray, names: Iterable[str] | None = None) -> dict[str, Match]:
         """Describe an image and search the map, with all of the techniques or with those named."""

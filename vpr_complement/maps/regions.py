@@ -54,6 +54,16 @@ class RegionIndex(Index):
         save(folder, len(descriptors), in_parallel(summarise, descriptors))
         save(folder, _WORDS, [{'words': words}])
 
+    def _is_consistent(self, span: slice) -> bool:
+        """In 8 bits, each histogram is empty or fills the range."""
+        if self.descriptors.dtype != np.uint8:
+            return True
+        stored = self.descriptors[span].astype(np.float32)
+        by_peak = np.isin(stored.max(axis=-1), (0, 255))
+        # Maps of version 1 scaled each histogram's length to 255, instead of its peak.
+        by_length = np.abs(np.linalg.norm(stored, axis=-1) - 255) <= stored.shape[-1] ** 0.5
+        return bool((by_peak | by_length).all())
+
     def _summary_bytes(self, rows: int) -> int:
         each = 3 * rows + 4 * self.descriptors.shape[2]
         return _WORDS * each if rows > EXHAUSTIVE_ROWS else 0

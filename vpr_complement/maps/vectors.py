@@ -23,6 +23,7 @@ CROWDED_ROWS = 10_000
 _SKETCHES_BYTES = 32 << 20
 _LEAST_BITS, _MOST_BITS = 1024, 8192
 _UNROUNDED = 8
+_FLOAT_ERROR = 1e-4
 _RESCORED, _RESCORED_SHARE = 256, 1 / 320
 
 
@@ -44,8 +45,8 @@ class VectorIndex(Index):
     SHARED = ('mean', 'signs')
     OPTIONAL = ('signs', 'sketches', 'ninth_bits')
 
-    def __init__(self, arrays: Block) -> None:
-        super().__init__(arrays)
+    def __init__(self, arrays: Block, folder: Path = Path()) -> None:
+        super().__init__(arrays, folder)
         self._scales, self._lengths, self._along_mean = np.ascontiguousarray(arrays['terms'].T)
         if 'sketches' in arrays:
             self._sketches = numkong.hammings_pack(arrays['sketches'], dtype='uint1')
@@ -82,6 +83,19 @@ class VectorIndex(Index):
         if bits := _sketch_bits(*descriptors.shape):
             blocks = ({'sketches': _sketch(descriptors[s], bits)} for s in spans(descriptors))
             save(folder, len(descriptors), blocks)
+
+    def _is_consistent(self, span: slice) -> bool:
+        """Work out each row's length and its product with the mean, which `terms` also holds."""
+        residuals = self.descriptors[span] * self._scales[span, None]
+        mean, lengths = _rotated(self.shared['mean'], self.shared), self._lengths[span]
+        # Rounding to 8 bits leaves each value less than one step from the true one.
+        steps = self._scales[span] * (self.descriptors.dtype == np.int8)
+        length_error = np.abs(np.linalg.norm(residuals, axis=1) - lengths)
+        product_error = np.abs(residuals @ mean - self._along_mean[span])
+        return bool(
+            (length_error <= steps * math.sqrt(len(mean)) / 2 + _FLOAT_ERROR).all()
+            and (product_error <= steps * np.abs(mean).sum() + _FLOAT_ERROR).all()
+        )
 
     def _summary_bytes(self, rows: int) -> int:
         return rows * _sketch_bits(rows, self.descriptors.shape[1]) // 8

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -77,11 +78,19 @@ _EXTRAS = [
         False,
     ),
 ]
+_PROVIDER = _Check(
+    'provider',
+    'from vpr_complement.techniques.processors import try_provider; print(try_provider())',
+    'networks run on the CPU instead; install the CUDA and cuDNN that onnxruntime-gpu is built for',
+    False,
+)
 _LOAD = """
 from pathlib import Path
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-print(', '.join(Matcher(Map(Path({!r}))).names))
+matcher = Matcher(Map(Path({!r})))
+matcher.verify()
+print(', '.join(name + (on and ' on ' + on) for name, on in matcher.providers().items()))
 """
 
 
@@ -91,6 +100,9 @@ def examine(place_map: Path | None) -> Iterator[Finding]:
     libraries = [_run(check) for check in _LIBRARIES]
     sound = all(finding.verdict == 'ok' for finding in libraries)
     yield from libraries
+    if sound:
+        yield _run(_PROVIDER)
+    yield from _overwritten_runtime()
     yield (ros := _run(_ROS))
     if sound and ros.verdict == 'ok':
         with private_domain() as environment:
@@ -121,6 +133,17 @@ def _run(check: _Check, environment: Mapping[str, str] | None = None) -> Finding
         said = raised or done.stderr.strip().splitlines()
         cause = said[-1] if said else f'it ended with status {done.returncode}'
     return Finding('FAIL' if check.needed else 'note', check.subject, f'{cause}; {check.remedy}')
+
+
+def _overwritten_runtime() -> Iterator[Finding]:
+    """The CPU's and the GPU's wheels install the same module, so one hides the other."""
+    if all(list(distributions(name=name)) for name in ('onnxruntime', 'onnxruntime-gpu')):
+        yield Finding(
+            'note',
+            'ONNX Runtime wheels',
+            'onnxruntime and onnxruntime-gpu are both installed, and one hides the other; '
+            'uninstall both with pip, and then install onnxruntime-gpu alone',
+        )
 
 
 def _mixtures() -> Iterator[Finding]:
