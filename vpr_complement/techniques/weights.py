@@ -181,7 +181,7 @@ class AuthorsFiles(Weights):
         if not file.url:
             return f'get {file.name} from its authors, and {self._remedy(file)}'
         return (
-            f'{file.url} is plain HTTP and has no published hash, so get a copy that you trust '
+            f'{file.url} is plain HTTP and has no known hash, so get a copy that you trust '
             f'and {self._remedy(file)}, or give the hash that the download must have as '
             f'{self.technique}=sha256:DIGITS'
         )
