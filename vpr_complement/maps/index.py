@@ -85,12 +85,12 @@ class Index(ABC):
             expected = dict(read_json(self._folder / CHECKSUMS))
             found = {path.name: digest_of(path) for path in self._paths(self._folder)}
             damaged = [name for name in expected | found if expected.get(name) != found.get(name)]
-            fault = damaged and f'{damaged[0]} is not as it was written'
+            fault = f'{damaged[0]} is not as it was written' if damaged else ''
         else:
             floats = (array for array in self.files.values() if array.dtype.kind == 'f')
             finite = all(np.isfinite(each[span]).all() for each in floats for span in spans(each))
             sound = finite and all(map(self._is_consistent, spans(self.descriptors)))
-            fault = not sound and 'they hold values that cannot have been written'
+            fault = '' if sound else 'they hold values that cannot have been written'
         if fault:
             raise VprError(
                 f'the descriptors in {self._folder} are damaged: {fault}; '

@@ -55,7 +55,7 @@ def store(root: Path, name: str, technique: Technique) -> Record:
     reference = on_cpu(technique, models) if is_on_gpu(technique.stages) else technique
     descriptor = reference.descriptor(probe())
     np.save(folder / 'probe.npy', descriptor)
-    record = {
+    record: Record = {
         'kind': technique.kind,
         'settings': dataclasses.asdict(technique),
         'networks': [network.file_name for network in technique.networks],
