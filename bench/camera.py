@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -18,8 +19,11 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image, PointCloud2
 
-from bench.data import CACHE, image_map, images, print_table
+from bench.data import CACHE, image_map, images, print_rows, print_table, scored
 from bench.large import large_map
+from bench.protocol import compare_recall, hits
+from vpr_complement.maps.map import Map
+from vpr_complement.ros.clouds import decode_hypothesis
 from vpr_complement.ros.graph import NodeSpec, robot_graph
 from vpr_complement.ros.isolation import private_domain
 from vpr_complement.ros.messages import image_message
@@ -31,6 +35,7 @@ from vpr_complement.sources.pose_messages import stamp_of
 PAIR = ('dino_vlad', 'pyramid')
 _SET, _PLACES, _SECONDS = 'gardens_small', 35_000, 20
 _CAMERA_HZ, _FLOOD_HZ = 11, 40
+_RETRY_SECONDS = 10
 
 
 def bayer(image: np.ndarray) -> bytearray:
@@ -63,13 +68,51 @@ class Camera:
         if latency := values_of(message.status[0]).get('latency_ms'):
             self.working[message.status[0].name] = latency
 
+    def _send(self, frame: bytearray) -> int:
+        stamp = time.monotonic_ns()
+        frame[4:12] = np.array(divmod(stamp, 10**9), '<u4').tobytes()
+        self._images.publish(bytes(frame))
+        return stamp
+
+    def hits(self, place_map: Map) -> dict[str, np.ndarray]:
+        """Show every query once, at the nodes' own pace, and mark each technique's right answers.
+
+        The map holds laps of the set's route, and the right place on any lap counts.
+        """
+        best: dict[tuple[str, int], int | None] = {}
+
+        def note(technique: str, cloud: PointCloud2) -> None:
+            best[technique, stamp_of(cloud)] = decode_hypothesis(cloud, place_map).best
+
+        def answer(frame: bytearray) -> list[int | None]:
+            while True:  # A frame that is sent before discovery is complete gets no answer.
+                stamp, retry = self._send(frame), time.monotonic() + _RETRY_SECONDS
+                while time.monotonic() < retry:
+                    rclpy.spin_once(self._node, timeout_sec=0.1)
+                    if all((name, stamp) in best for name in PAIR):
+                        return [best[name, stamp] for name in PAIR]
+
+        subscriptions = [
+            self._node.create_subscription(
+                PointCloud2, f'hypotheses/{name}', partial(note, name), 5
+            )
+            for name in PAIR
+        ]
+        answers = [answer(frame) for frame in self._frames]
+        for subscription in subscriptions:
+            self._node.destroy_subscription(subscription)
+        data = scored(_SET)
+        return {
+            name: hits((p if p is None else p % len(data.places) for p in places), data.truths)
+            for name, places in zip(PAIR, zip(*answers, strict=True), strict=True)
+        }
+
     def film(self, hertz: float, seconds: float) -> np.ndarray:
         """Give the milliseconds from each answered frame's stamp to its answer."""
         self._latencies, start = [], time.monotonic()
         for number in range(1, round(hertz * seconds) + 1):
             frame, self._sent = self._frames[self._sent % len(self._frames)], self._sent + 1
-            frame[4:12] = np.array(divmod(time.monotonic_ns(), 10**9), '<u4').tobytes()
-            self._images.publish(bytes(frame))
+            self._send(frame)
             while (left := start + number / hertz - time.monotonic()) > 0:
                 rclpy.spin_once(self._node, timeout_sec=left)
         return np.array(self._latencies)
@@ -105,9 +148,11 @@ def keeping_up(camera: Camera) -> tuple[float, np.ndarray]:
 
 
 def live(camera: Camera, place_map: Path) -> None:
-    """Print the rates, latencies and overhead."""
+    """Print the rates, latencies and overhead, and the recall of both sides."""
     with plain_node(place_map, *PAIR):
         results = {'One plain node': keeping_up(camera)}
+        camera.settle()
+        theirs = camera.hits(Map(place_map))
     camera.settle()
     with running(robot_graph({'map': str(place_map), 'pinned': PAIR}), {}) as supervisor:
         results['Ours'] = keeping_up(camera)
@@ -116,6 +161,8 @@ def live(camera: Camera, place_map: Path) -> None:
         before = {name: sum(each.cpu_times()[:2]) for name, each in nodes.items()}
         frames = len(camera.film(_CAMERA_HZ, _SECONDS / 2))
         used = {n: 1e3 * (sum(p.cpu_times()[:2]) - before[n]) / frames for n, p in nodes.items()}
+        camera.settle()
+        ours = camera.hits(Map(place_map))
     rows = [
         [name, f'{most:.1f}', f'{1 - len(ms) / (_CAMERA_HZ * _SECONDS):.1%}']
         + [f'{each:.0f}' for each in np.percentile(ms, [50, 95])]
@@ -129,6 +176,10 @@ def live(camera: Camera, place_map: Path) -> None:
     others = ', '.join(f'{name} {ms:.1f}' for name, ms in used.items())
     share = sum(used.values()) / describing
     print(f"CPU ms a frame beside the techniques' {describing:.1f}: {others}; {share:.0%}\n")
+    recalls = [{'Recall@1': name, **compare_recall(theirs[name], ours[name])} for name in PAIR]
+    print_rows(recalls)
+    if any(row['Equal'] != 'yes' for row in recalls):
+        sys.exit("our recall is below the plain node's, so the rates are not comparable")
 
 
 def start_up(camera: Camera, technique: str) -> list[object]:

@@ -23,7 +23,7 @@ from vpr_complement.techniques.registry import DEFAULT_POOL
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get('VPR_DATA', ROOT.parent / 'shared' / 'data'))
-CACHE = ROOT / 'build' / 'bench'
+CACHE = Path(os.environ.get('VPR_BENCH_CACHE', ROOT / 'build' / 'bench'))
 """Maps and similarities are kept here. Delete it after changing a technique."""
 
 RADII = {'corridor': 2.0, 'gardens_small': 2.0, 'sped_small': 1.0, 'nordland_small': 1.0}
@@ -107,3 +107,8 @@ def print_table(header: list[str], rows: list[list[object]]) -> None:
         cells = ('-' if c is None else f'{c:.3f}' if isinstance(c, float) else str(c) for c in row)
         print('|', ' | '.join(cells), '|')
     print(flush=True)
+
+
+def print_rows(rows: list[dict[str, object]]) -> None:
+    """Print Markdown from rows that are keyed by their columns' headings."""
+    print_table(list(rows[0]), [list(row.values()) for row in rows])

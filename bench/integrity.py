@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from bench.data import print_table, scored
+from bench.data import print_rows, scored
 from bench.protocol import arrange, calibrated, each_run, selector_for
 from vpr_complement.core.trajectory import SECOND
-from vpr_complement.fusion.integrity import CUES, WEIGHTS, Integrity
+from vpr_complement.fusion.integrity import CUES, Integrity
 from vpr_complement.fusion.selector import SelectorSettings
 
 ROUTES = {
@@ -31,9 +31,9 @@ class Fixes(NamedTuple):
     told: bool
 
 
-def one_run(name: str, seed: int, third: int | None, told: bool) -> Fixes:
+def one_run(name: str, style: str, seed: int, third: int | None, told: bool) -> Fixes:
     """Drive a route, with a third of the map cut out if one is named."""
-    data, order = arrange(scored(name), seed, 'once')
+    data, order = arrange(scored(name), seed, style)
     kept = np.arange(len(data.places))
     if third is not None:
         kept = np.setdiff1d(kept, np.array_split(kept, 3)[third])
@@ -78,8 +78,8 @@ def accepted(run: Fixes, weights: np.ndarray) -> np.ndarray:
     return np.array(marks)
 
 
-def gather() -> dict[str, list[Fixes]]:
-    """Drive every route, whole and cut, with truth and without."""
+def gather(style: str) -> dict[str, list[Fixes]]:
+    """Drive every route in one style, on its whole map and on cut ones, with truth and without."""
     routes = {}
     for route, names in ROUTES.items():
         list(map(scored, names))
@@ -91,35 +91,44 @@ def gather() -> dict[str, list[Fixes]]:
         ]
         if route == 'Nordland':  # Its runs are long, so each cut gets fewer.
             cases = [case for case in cases if case[1] is None or case[0] < 4]
-        routes[route] = each_run(one_run, [(name, *case) for name in names for case in cases])
+        jobs = [(name, style, *case) for name in names for case in cases]
+        routes[route] = each_run(one_run, jobs)
     return routes
 
 
-def report(routes: dict[str, list[Fixes]]) -> None:
-    """Print each route's figures under weights from the others, and the weights from all."""
-    rows = []
-    for route, runs in routes.items():
-        weights = fit([other for name, other in routes.items() if name != route])
-        for told in (True, False):
-            whole, cut = (
-                [run for run in runs if run.told == told and run.cut == c] for c in (False, True)
-            )
-            posed = np.concatenate([accepted(run, weights) for run in whole])
-            right = np.concatenate([run.right for run in whole])
-            off_map = (
-                np.concatenate([accepted(run, each)[run.far] for run in cut]).mean()
-                for each in (weights, np.array(WEIGHTS))
-            )
-            truth, precision = 'yes' if told else 'no', f'{right[posed].mean():.4f}'
-            rows.append([route, truth, posed.mean(), precision, *off_map])
-    header = ['Route left out', 'Truth', 'Frames with a pose', 'Poses that are right']
-    print_table([*header, 'Frames off the map with a pose', 'With the default weights'], rows)
-    print(
-        'Weights from all routes:',
-        dict(zip(CUES, fit(list(routes.values())).round(2).tolist(), strict=True)),
-    )
+def measure(runs: list[Fixes], weights: np.ndarray) -> dict[str, object]:
+    """Count every frame of these runs. A pose is wrong wherever the map has no right place."""
+    posed = np.concatenate([accepted(run, weights) for run in runs])
+    right = np.concatenate([run.right for run in runs])
+    far = np.concatenate([run.far for run in runs])
+    return {
+        'Frames with a pose': posed.mean(),
+        'Poses that are right': f'{right[posed].mean():.4f}' if posed.any() else None,
+        'Frames far off the map with a pose': posed[far].mean() if far.any() else None,
+    }
 
 
 def main() -> None:
-    """Print the table."""
-    report(gather())
+    """Print each route's figures under weights from the others, and the weights from all."""
+    steady = gather('once')
+    weights = {
+        route: fit([runs for other, runs in steady.items() if other != route]) for route in ROUTES
+    }
+    for driving in ('varied', 'steady'):
+        routes = steady if driving == 'steady' else gather(driving)
+        print(f'Driving: {driving}\n')
+        print_rows(
+            [
+                {
+                    'Route left out': route,
+                    'Map': 'a third missing' if cut else 'whole',
+                    'Truth': 'yes' if told else 'no',
+                    **measure([r for r in runs if (r.cut, r.told) == (cut, told)], weights[route]),
+                }
+                for route, runs in routes.items()
+                for cut in (False, True)
+                for told in (True, False)
+            ]
+        )
+    from_all = fit(list(steady.values())).round(2).tolist()
+    print('Weights from all routes:', dict(zip(CUES, from_all, strict=True)))

@@ -9,13 +9,18 @@ from sensor_msgs.msg import Image, PointCloud2
 
 from bench.large import stored
 from bench.reference import describe_batch, vocabulary_of
+from vpr_complement.core.records import Hypothesis
+from vpr_complement.maps.map import Map
+from vpr_complement.ros.clouds import encode_hypothesis
 from vpr_complement.sources.pixels import decode
+from vpr_complement.sources.pose_messages import stamp_of
 from vpr_complement.techniques.network import network_input
 from vpr_complement.techniques.view import View
 
 
 def main(place_map: str, *techniques: str) -> None:
-    """Answer the newest image with an empty cloud, once it has been searched for."""
+    """Publish each technique's matches for the newest image, then an empty cloud as `fused`."""
+    opened = Map(Path(place_map))
     words, indexes = vocabulary_of(Path(place_map)), {}
     for name in techniques:
         for block in stored(Path(place_map, 'techniques', name)):
@@ -24,12 +29,15 @@ def main(place_map: str, *techniques: str) -> None:
     def answer(image: Image) -> None:
         batch = network_input(View(decode(image)))
         for name, index in indexes.items():
-            index.search(describe_batch(name, batch, words, 'cpu'), 25)
+            (scores,), (places,) = index.search(describe_batch(name, batch, words, 'cpu'), 25)
+            found = Hypothesis(places, scores, scores)
+            outputs[name].publish(encode_hypothesis(stamp_of(image), found, opened))
         publisher.publish(PointCloud2(header=image.header))
 
     rclpy.init()
     node = rclpy.create_node('plain')
     publisher = node.create_publisher(PointCloud2, 'fused', 10)
+    outputs = {n: node.create_publisher(PointCloud2, f'hypotheses/{n}', 10) for n in techniques}
     node.create_subscription(Image, 'image', answer, 1)
     rclpy.spin(node)
 

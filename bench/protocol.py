@@ -1,5 +1,6 @@
 """The protocol: shuffled or restarted runs, each frame answered before its truth, no odometry."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from multiprocessing import get_context
 from typing import Any
@@ -100,6 +101,14 @@ def answers(
 def hits(places: Iterable[int | None], truths: Sequence[Truth]) -> np.ndarray:
     """Mark the right answers."""
     return np.array([p is not None and p in t.places for p, t in zip(places, truths, strict=True)])
+
+
+def compare_recall(baseline: np.ndarray, ours: np.ndarray) -> dict[str, object]:
+    """Say whether our hits are as good as a baseline's on the same queries, within noise."""
+    lost, gained = int((baseline & ~ours).sum()), int((ours & ~baseline).sum())
+    equal = lost - gained <= 0.01 * len(ours) + 2 * math.sqrt(lost + gained)
+    recalls = {'PyTorch': baseline.mean(), 'Ours': ours.mean()}
+    return recalls | {'Lost': lost, 'Gained': gained, 'Equal': 'yes' if equal else 'NO'}
 
 
 def each_run(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> list[Any]:

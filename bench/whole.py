@@ -1,18 +1,18 @@
 """vpr map and vpr evaluate, as whole processes, against a peer's script, and at equal recall."""
 
-import math
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from bench.data import DATA, RADII, print_table
+from bench.data import DATA, RADII, print_rows, print_table
 from bench.process import python, vpr
+from bench.protocol import compare_recall
 from vpr_complement.evaluation.log import Log
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
 
-def measure(name: str, device: str) -> tuple[list[object], list[list[object]]]:
+def measure(name: str, device: str) -> tuple[list[object], list[dict[str, object]]]:
     """Give a set's times, and each technique's recall beside the peer's."""
     with tempfile.TemporaryDirectory() as scratch:
         place_map, run, theirs = (Path(scratch) / part for part in ('map', 'run', 'peer.npz'))
@@ -27,11 +27,7 @@ def measure(name: str, device: str) -> tuple[list[object], list[list[object]]]:
         pairs = zip(frames, best[technique], strict=True)
         before = np.array([place in frame.truth.places for frame, place in pairs])
         after = np.array([f.hypotheses[technique].best in f.truth.places for f in frames])
-        lost, gained = int((before & ~after).sum()), int((after & ~before).sum())
-        equal = lost - gained <= 0.01 * len(before) + 2 * math.sqrt(lost + gained)
-        rows.append(
-            [name, technique, before.mean(), after.mean(), lost, gained, 'yes' if equal else 'NO']
-        )
+        rows.append({'Set': name, 'Technique': technique, **compare_recall(before, after)})
     times = (f'{seconds:.0f}' for seconds in (peer, mapping, scoring))
     return [name, *times, f'{peer / (mapping + scoring):.1f}x'], rows
 
@@ -41,5 +37,4 @@ def main(device: str = 'cpu') -> None:
     vpr('techniques', *DEFAULT_POOL)  # The one export on each machine is not timed.
     times, recalls = zip(*(measure(name, device) for name in RADII), strict=True)
     print_table(['Seconds', 'Peer', '`vpr map`', '`vpr evaluate`', 'Ratio'], list(times))
-    header = ['Set', 'Technique', 'PyTorch', 'Ours', 'Lost', 'Gained', 'Equal']
-    print_table(header, [row for rows in recalls for row in rows])
+    print_rows([row for rows in recalls for row in rows])
