@@ -42,6 +42,7 @@ def truth_of(folder, text, **options):
         CLEAN.replace('\n', '\r\r\n'),
         CLEAN.replace('\n2.png', '\nNaN,NaN,NaN,NaN,NaN\n2.png'),
         CLEAN.replace('image,stamp,x,y,yaw', '#  image , stamp[s],x  ( m ) ,y(m),  yaw [rad] '),
+        CLEAN.replace('yaw', 'yaw,speed (m/s),speed (km/h)'),
         CLEAN.replace(',', '\t'),
         CLEAN.replace(',', ', '),
         CLEAN.replace(',', ';').replace('.5', ',5').replace('.25', ',25'),

@@ -21,6 +21,7 @@ _QUATERNION = ('qx', 'qy', 'qz', 'qw')
 _MATRIX = tuple(f'r{row}{column}' for row in '123' for column in '123')
 _TUM = ('stamp', 'x', 'y', 'z', *_QUATERNION)
 _KITTI = (*_MATRIX[:3], 'x', *_MATRIX[3:6], 'y', *_MATRIX[6:], 'z')
+_COLUMNS = ('image', *_TUM, 'yaw', 'latitude', 'longitude', 'altitude', *_MATRIX)
 _FORMATS = (
     'the formats that are read are a table whose header names image or stamp, and x and y or '
     'latitude and longitude; TUM (stamp x y z qx qy qz qw, between spaces); '
@@ -108,10 +109,10 @@ def lists_images(path: Path) -> bool:
 
 
 def _find_format(path: Path) -> Table:
-    table, width = find_table(path, _is_header, _ALIASES), count_columns(path)
+    table, width = find_table(path, _is_header, _COLUMNS, _ALIASES), count_columns(path)
     # The comment above a TUM trajectory may call the stamp anything, and still show the order.
     may_be_tum = table is None and width == len(_TUM)
-    if may_be_tum and (comment := find_table(path, lambda names: {'x', 'y'} <= names, _ALIASES)):
+    if may_be_tum and (comment := find_table(path, {'x', 'y'}.issubset, _COLUMNS, _ALIASES)):
         if comment.names[1:4] != ['x', 'y', 'z']:
             raise VprError(f'{path} has no column named stamp or image; {_FORMATS}')
         table = dataclasses.replace(comment, names=['stamp', *comment.names[1:]])

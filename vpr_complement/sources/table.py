@@ -148,9 +148,15 @@ def to_stamp(value: Decimal) -> Stamp | None:
 
 
 def find_table(
-    path: Path, is_header: Callable[[set[str]], bool], aliases: Mapping[str, str]
+    path: Path,
+    is_header: Callable[[set[str]], bool],
+    used: Iterable[str],
+    aliases: Mapping[str, str],
 ) -> Table | None:
-    """Find the first line that `is_header` accepts. Refuse a file that is over the limits."""
+    """Find the first line that `is_header` accepts. Refuse a file that is over the limits.
+
+    `used` names the columns that will be read, and `aliases` gives other spellings of them.
+    """
     _check_size(path)
     for number, line in enumerate(islice(_lines(path), _HEADER_WITHIN), 1):
         # A header may be written as a comment, and a unit belongs to the name before it.
@@ -161,9 +167,10 @@ def find_table(
             names = [aliases.get(name, name) for name in names]
             if not is_header(set(names)):
                 continue
-            if twice := sorted({name for name in names if name and names.count(name) > 1}):
-                raise VprError(f'{path}, line {number}: the column {twice[0]} stands twice')
             units = {name: cell[2].rstrip(']') for name, cell in zip(names, columns, strict=True)}
+            # A column that is not read may come twice, as a speed in two units does.
+            if twice := sorted(name for name in used if names.count(name) > 1):
+                raise VprError(f'{path}, line {number}: the column {twice[0]} stands twice')
             table = Table(path, names, separator, number, units)
             if fitted := _fit_comment(table) if line.lstrip().startswith('#') else table:
                 return fitted
@@ -182,7 +189,7 @@ def _fit_comment(table: Table) -> Table | None:
     """
     for separator in table.separator + _SEPARATORS:
         count = count_columns(table.path, separator, table.header_line)
-        if count == len(table.names) or (count > 1 and separator == table.separator != ' '):
+        if count in (0, len(table.names)) or (count > 1 and separator == table.separator != ' '):
             return Table(table.path, table.names, separator, table.header_line, table.units)
     return None
 

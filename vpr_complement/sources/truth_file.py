@@ -67,7 +67,7 @@ def _by_query(path: Path, rows: Any) -> Any:
 
 
 def _from_table(path: Path, queries: int) -> list[list[Any]]:
-    rows = find_table(path, lambda names: {'query', 'place'} <= names, {})
+    rows = find_table(path, lambda names: {'query', 'place'} <= names, ('query', 'place'), {})
     if rows is None:
         raise VprError(f'{path} has no header line with the columns query and place')
     listed: list[list[Any]] = [[query, []] for query in range(queries)]
