@@ -110,7 +110,7 @@ def _decompress(picture: Any) -> tuple[np.ndarray, str]:
     """Give the pixels, and their encoding."""
     data = np.frombuffer(picture.data, np.uint8)
     image = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
-    if image is None:
+    if image is None or _lacks_jpeg_end(data):
         raise UnreadableImageError(_why_undecodable(picture.format))
     # image_transport writes "ORIGINAL; CODEC compressed TARGET". It leaves a Bayer mosaic as it is
     # only if it names no target. With the target mono8, it has already demosaiced the image.
@@ -119,6 +119,11 @@ def _decompress(picture: Any) -> tuple[np.ndarray, str]:
         return _to_8_bits(image, original), original.replace('16', '8')
     encoding = 'mono8' if image.ndim == 2 else 'bgr8'
     return _to_8_bits(image, encoding), encoding
+
+
+def _lacks_jpeg_end(data: np.ndarray) -> bool:
+    """Say whether a JPEG was cut short. Older releases of OpenCV make up the missing rows."""
+    return data[:2].tobytes() == b'\xff\xd8' and data.tobytes().rfind(b'\xff\xd9') < 0
 
 
 def _why_undecodable(name: str) -> str:
