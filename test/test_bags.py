@@ -13,6 +13,7 @@ from rosbags.highlevel import AnyReader
 from support import figures, refusal, vpr
 
 from vpr_complement.core.trajectory import Trajectory
+from vpr_complement.sources.bag_files import bag_files
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.pose_messages import stamp_of
@@ -179,6 +180,9 @@ def test_a_folder_of_ros1_bags_is_one_recording_only_if_their_names_say_so(ros1,
     assert ['bag.active is cut short' in fault for fault in source.faults] == [True]
     (tmp_path / 'b.bag').symlink_to(ros1)
     assert 'several recordings' in refusal('inspect', tmp_path)
+    (tmp_path / 'mav0').mkdir()
+    assert not bag_files(tmp_path)
+    (tmp_path / 'b.bag').unlink()
     shutil.copytree(street / 'ref', tmp_path, dirs_exist_ok=True)
     assert len(open_source(tmp_path)) == 40
 

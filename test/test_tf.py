@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recordings import START, TICK, image, record, tf
+from recordings import START, TICK, image, pose, record, tf
 from scipy.linalg import expm
 from support import refusal, vpr
 
@@ -216,8 +216,8 @@ def robot(namespace, y):
 
 
 def position(path, **options):
-    pose = open_source(path, SourceOptions(**options)).truth.at(at(2))
-    return pose and pose[:2]
+    found = open_source(path, SourceOptions(**options)).truth.at(at(2))
+    return found and found[:2]
 
 
 def test_of_several_robots_the_cameras_own_is_read_and_never_another(bag):
@@ -250,11 +250,18 @@ def test_another_base_is_suggested_and_another_root_is_read(bag, tmp_path):
     assert open_source(path, SourceOptions(base_frame='kinect')).frame_id == 'world'
     with pytest.raises(VprError, match='choices: kinect'):
         position(path, base_frame='kinnect')
+    assert 'wheel' not in open_source(bag('/image', ('/tf', 'base_link', 'wheel', 0))).truth_hint
 
 
 def test_the_map_may_be_a_sibling_of_the_robot(bag):
     path = bag('/image', ('/tf_static', 'world', 'map', 3), ('/tf', 'world', 'base_link', 4))
     assert (position(path), position(path, truth_frame='world')) == ((2, 1), (2, 4))
+
+
+def test_tf_from_the_frame_that_was_named_stands_before_a_topic(tmp_path):
+    both = [('/tf', at(2), tf(at(2), 'world', 'base_link', 4)), ('/odom', at(2), pose(at(2), 9))]
+    path = record(tmp_path / 'bag', [('/image', START, image(START, np.eye(2))), *both])
+    assert (position(path), position(path, truth_frame='world')) == ((9, 0), (4, 0))
 
 
 def test_too_much_tf_is_refused_but_joints_do_not_count(tmp_path, monkeypatch):

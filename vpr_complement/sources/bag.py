@@ -55,7 +55,7 @@ class Bag(Source):
         """The file or topic that the truth comes from."""
         self.camera = self._camera(options.image_topic)
         if options.truth_file:
-            self._read_file(options.truth_file)
+            self.take_truth(read_pose_file(options.truth_file))
         else:
             self._read_truth(options)
         self._announce()
@@ -111,12 +111,6 @@ class Bag(Source):
             f'{self.path} has several {role} topics; give --{role}-topic: {choices(found)}'
         )
 
-    def _read_file(self, path: Path) -> None:
-        for row in read_pose_file(path):
-            if row.stamp is None:
-                raise VprError(f'{path} needs a stamp column to go with the bag {self.path}')
-            self.truth.add(row.stamp, self.local.pose(row.position))
-
     def _read_truth(self, options: SourceOptions) -> None:
         """Read the topic that was asked for, or else TF, or else the only topic of poses."""
         tf_topics, asked = self._of_types(TF_TYPES), ''
@@ -130,7 +124,7 @@ class Bag(Source):
             [name for name in self._of_types(types) if not name.endswith(_RVIZ_TOPICS)]
             for types in (TRUTH_TYPES, MOCAP_TYPES)
         )
-        # TF that is not rooted at the map is used only if it was asked for, or is all there is.
+        # TF without the map's frame is used only if it was asked for, or is all there is.
         wanted = asked or (options.base_frame and (tf_topics or not mocap))
         insist = bool(wanted or not (poses or mocap))
         if not self._read_tf(tf_topics, asked, options, insist=insist) and not insist:
@@ -141,7 +135,8 @@ class Bag(Source):
     ) -> bool:
         base, named = base_of(options.base_frame), [self.frame_id or 'map', 'map']
         tree = read_tree(self.reader, topics, self.camera, asked, [base, *named], self._one_of)
-        if not insist and not tree.moves_in('map', base):
+        localised = tree.moves_in(named[0], base) and not tree.odometry(named[0], base)
+        if not (insist or localised or tree.moves_in('map', base)):
             return False
         if not (roots := _roots(tree, base, named)):
             bases = [name for name in likely_bases(tree) if _roots(tree, name, named)]

@@ -53,6 +53,9 @@ def _ros1_parts(folder: Path) -> list[Path]:
     # Images that were extracted beside their bag are still a folder of images.
     if not bags or find_pose_file(folder) or len(list_images(folder)) > len(bags):
         return []
+    split = all(_ROS1_PART.search(file.name) for file in bags)
+    if not split and any(child.is_dir() for child in folder.iterdir()):
+        return []  # A data set such as EuRoC has its images in a folder beside its bag.
     if len({_ROS1_PART.sub('', file.name) for file in bags}) > 1:
         names = choices(file.name for file in bags)
         raise VprError(f'{folder} holds the ROS 1 bags of several recordings; give one of {names}')

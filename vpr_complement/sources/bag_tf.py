@@ -63,7 +63,8 @@ def likely_bases(tree: TransformTree) -> list[str]:
     for name in ('base_link', 'base_footprint'):
         if found := sorted(frame for frame in tree.frames if frame.endswith(name)):
             return found
-    return sorted(tree.moving)
+    # A robot's wheels move too, but only relative to the robot.
+    return sorted(frame for frame in tree.moving if 'base_link' not in tree.ancestors(frame))
 
 
 def _read(
