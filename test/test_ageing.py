@@ -58,6 +58,7 @@ def test_the_changed_stretch_is_named_and_no_other(site, told):
         for frame in source.frames():
             truth = judge.truth(source.truth.at(frame.stamp)) if told else None
             pipeline.step(frame.stamp, matcher.match(decode(frame.picture)), truth)
+    watcher.finish()
     (part,) = watcher.summary()['stale']
     assert (part['first_place'], part['last_place']) == pytest.approx(
         (40, 69), abs=0 if told else 10
@@ -147,7 +148,7 @@ def test_only_a_related_map_is_swapped_in(street, site, tmp_path):
 @pytest.mark.graph
 def test_a_running_robot_swaps_maps_and_back_and_its_selector_remembers(street, tmp_path):
     write_drive(tmp_path / 'newer', Street(40, seed=7), ((float(x), clear) for x in range(40)))
-    vpr('renew', street / 'map', tmp_path / 'newer', '--out', tmp_path / 'new')
+    vpr('renew', street / 'map', tmp_path / 'newer', '--out', tmp_path / 'new', '--trust-truth')
     link, run, old, new = (
         tmp_path / 'current',
         tmp_path / 'run',

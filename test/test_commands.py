@@ -63,7 +63,7 @@ def test_output_is_replaced_only_when_asked_and_only_if_it_is_ours(street, tmp_p
     command = 'evaluate', street / 'map', street / 'query', '--techniques', 'hog', '--out'
     (tmp_path / 'thesis.tex').write_text('years')
     assert 'holds something else' in refusal(*command, tmp_path, '--overwrite')
-    assert 'holds no map' in refusal(
+    assert 'no map of ours' in refusal(
         'map', street / 'ref', '--out', tmp_path, '--techniques', 'hog'
     )
     vpr(*command, tmp_path / 'run', '--radius', 1)

@@ -8,7 +8,7 @@ from support import files, refusal, start_vpr, until, vpr
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.trajectory import Pose
 from vpr_complement.maps.builder import build_map
-from vpr_complement.maps.map import Map
+from vpr_complement.maps.map import MAP, Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.naming import named_techniques
 from vpr_complement.maps.sampling import Sampling
@@ -69,7 +69,7 @@ def test_an_interrupted_map_resumes_where_it_stopped(street, tmp_path):
     assert 'unfinished' in refusal(
         'evaluate', tmp_path, street / 'query', '--out', tmp_path / 'run'
     )
-    with (tmp_path / 'techniques/hog/rows.partial').open('ab') as file:
+    with (MAP.unfinished(tmp_path) / 'techniques/hog/rows.partial').open('ab') as file:
         file.write(b'half a row')
     build()
     assert totals[-1] == ('Describing places', 15)
@@ -79,7 +79,7 @@ def test_an_interrupted_map_resumes_where_it_stopped(street, tmp_path):
 def test_a_killed_build_resumes(street, tmp_path):
     command = 'map', street / 'ref', '--out', tmp_path, '--techniques', 'hog,cohog'
     process = start_vpr(*command)
-    until(lambda: (tmp_path / 'techniques').exists())
+    until(lambda: (MAP.unfinished(tmp_path) / 'techniques').exists())
     process.kill()
     process.communicate()
     vpr(*command)

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
-from vpr_complement.core.files import vacate
+from vpr_complement.cli.shared import add_output, add_settings, progress
+from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
 from vpr_complement.sources.bag_writer import IMAGE_TOPIC, TRUTH_TOPIC, write_bag
 from vpr_complement.sources.detect import open_source
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Write the bag."""
     source = open_source(arguments.source, make_settings(SourceOptions, vars(arguments)))
     keep_apart(arguments.out, arguments.source, arguments.truth)
-    vacate(arguments.out, 'metadata.yaml', overwrite=arguments.overwrite)
-    write_bag(source, progress(source.frames(), 'Writing frames', len(source)), arguments.out)
+    frames = progress(source.frames(), 'Writing frames', len(source))
+    write_bag(source, frames, arguments.out, overwrite=arguments.overwrite)
     truth = f'truth on {TRUTH_TOPIC}' if source.truth.has_poses() else 'no truth'
     print(f'Bag: {arguments.out}, {len(source)} frames on {IMAGE_TOPIC}, {truth}')

@@ -4,11 +4,12 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from vpr_complement.cli.scoring import add_scoring_arguments, open_map, show_run
-from vpr_complement.cli.shared import keep_apart, progress
+from vpr_complement.cli.scoring import add_scoring_arguments, check_run, open_map, show_run
+from vpr_complement.cli.shared import progress
+from vpr_complement.core.output import keep_apart
 from vpr_complement.core.records import Truth
 from vpr_complement.core.settings import make_settings, names
-from vpr_complement.evaluation.evaluator import Evaluator, describe_run, recording, vacate_run
+from vpr_complement.evaluation.evaluator import Evaluator, describe_run, new_run, recording
 from vpr_complement.evaluation.importer import is_route
 from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.pipeline import Pipeline, match_frames
@@ -45,14 +46,15 @@ def run(arguments: argparse.Namespace) -> None:
     matcher = Matcher(place_map, techniques)
 
     keep_apart(arguments.out, arguments.map, arguments.source, arguments.truth, arguments.selection)
-    vacate_run(arguments.out, overwrite=arguments.overwrite)
-    with recording(arguments.out, Evaluator(info, places, scoring.window), places) as evaluator:
-        pipeline = Pipeline(selector, evaluator)
-        matched = match_frames(place_map, matcher, source.frames())
-        for number, (frame, matches, pictures) in enumerate(
-            progress(matched, 'Scoring frames', len(source))
-        ):
-            truth = Truth(right[number]) if right else judge.truth(source.truth.at(frame.stamp))
-            pipeline.step(frame.stamp, matches, truth, pictures)
-        evaluator.finished = True
-    show_run(arguments.out)
+    with new_run(arguments.out, info.map_id, info.source, overwrite=arguments.overwrite) as folder:
+        with recording(folder, Evaluator(info, places, scoring.window), places) as evaluator:
+            pipeline = Pipeline(selector, evaluator)
+            matched = match_frames(place_map, matcher, source.frames())
+            for number, (frame, matches, pictures) in enumerate(
+                progress(matched, 'Scoring frames', len(source))
+            ):
+                truth = Truth(right[number]) if right else judge.truth(source.truth.at(frame.stamp))
+                pipeline.step(frame.stamp, matches, truth, pictures)
+            evaluator.finish()
+        warnings = check_run(folder, lambda: source)
+    show_run(arguments.out, warnings)

@@ -4,12 +4,13 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from vpr_complement.cli.scoring import show_run
-from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
+from vpr_complement.cli.scoring import check_run, show_run
+from vpr_complement.cli.shared import add_output, add_settings, progress
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.output import keep_apart
 from vpr_complement.core.records import normalised
 from vpr_complement.core.settings import make_settings
-from vpr_complement.evaluation.evaluator import Evaluator, recording, vacate_run
+from vpr_complement.evaluation.evaluator import Evaluator, new_run, recording
 from vpr_complement.evaluation.importer import Imported, common_shape
 from vpr_complement.evaluation.log import LOG, Log
 from vpr_complement.evaluation.pipeline import Pipeline
@@ -68,10 +69,11 @@ def run(arguments: argparse.Namespace) -> None:
     )
 
     keep_apart(arguments.out, *inputs, truth)
-    vacate_run(arguments.out, overwrite=arguments.overwrite)
-    with recording(arguments.out, Evaluator(info, places), places) as evaluator:
-        pipeline = Pipeline(selector, evaluator)
-        for frame in progress(imported, 'Scoring frames', imported.queries):
-            pipeline.step_with(*frame)
-        evaluator.finished = True
-    show_run(arguments.out)
+    with new_run(arguments.out, info.map_id, info.source, overwrite=arguments.overwrite) as folder:
+        with recording(folder, Evaluator(info, places), places) as evaluator:
+            pipeline = Pipeline(selector, evaluator)
+            for frame in progress(imported, 'Scoring frames', imported.queries):
+                pipeline.step_with(*frame)
+            evaluator.finish()
+        warnings = check_run(folder)
+    show_run(arguments.out, warnings)

@@ -4,13 +4,13 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_output, add_scheduler, add_settings, keep_apart, progress
+from vpr_complement.cli.shared import add_output, add_scheduler, add_settings, progress
 from vpr_complement.core.cluster import workers
-from vpr_complement.core.files import locked, vacate
-from vpr_complement.longterm.benchmark import PLAN, Benchmark
+from vpr_complement.core.output import keep_apart, writing
+from vpr_complement.longterm.benchmark import Benchmark
 from vpr_complement.longterm.manifest import BenchmarkSettings, read_manifest
 from vpr_complement.longterm.tables import longterm_tables
-from vpr_complement.report.ageing import build_ageing_report, verdicts
+from vpr_complement.report.ageing import BENCHMARK, build_ageing_report, verdicts
 from vpr_complement.report.output import PAGE
 from vpr_complement.sources.source import SourceOptions
 
@@ -39,9 +39,9 @@ def run(arguments: argparse.Namespace) -> None:
         say(f'Not there, and left out: {", ".join(each.name for each in manifest.missing)}')
     with workers(arguments.scheduler) as mapper:
         benchmark = Benchmark(manifest, mapper, progress, say)
-        if arguments.overwrite or not (out / PLAN).exists():
-            vacate(out, PLAN, overwrite=arguments.overwrite)
-        with locked(out):
-            tables = longterm_tables(benchmark.run(out), manifest.settings.floor)
-            build_ageing_report(manifest, benchmark.records, tables).write(out)
+        with writing(
+            out, BENCHMARK, overwrite=arguments.overwrite, resume=True, extend=True
+        ) as folder:
+            tables = longterm_tables(benchmark.run(folder, out), manifest.settings.floor)
+            build_ageing_report(manifest, benchmark.records, tables).write(folder)
     print(*verdicts(tables, manifest.settings.floor), f'Report: {out / PAGE}', sep='\n')

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -46,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Work is spread over the cores frame by frame; on small matrices, BLAS threads only spin.
     os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Print a path's bytes even if they are no UTF-8.
+        sys.stdout.reconfigure(errors='surrogateescape')
     try:
         for name, summary in COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)

@@ -3,13 +3,17 @@
 import argparse
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_output, add_scheduler, add_settings, keep_apart, progress
+from vpr_complement.cli.shared import (
+    add_output,
+    add_scheduler,
+    add_settings,
+    print_faults,
+    progress,
+)
 from vpr_complement.core.cluster import workers
-from vpr_complement.core.files import vacate
+from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
 from vpr_complement.maps.builder import build_map
-from vpr_complement.maps.fitting import check_weights
-from vpr_complement.maps.map import MANIFEST, PLAN
 from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.detect import open_source
@@ -36,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='store_true',
         help='take every image of a set whose truth is a .npy file',
     )
+    parser.add_argument(
+        '--allow-faults',
+        action='store_true',
+        help='go on even if most frames are unreadable, blank or without a pose',
+    )
     add_scheduler(parser)
     add_settings(parser, 'places', Sampling)
     add_settings(parser, 'source', SourceOptions)
@@ -50,13 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
     source = open_source(arguments.source, make_settings(SourceOptions, given))
     located = source.truth.has_poses() or not benchmark_truth(arguments.source)
     located = located and not arguments.no_poses
+    if arguments.overwrite:
+        keep_apart(out, arguments.source, arguments.truth, *paths_in(listed))
     with workers(arguments.scheduler) as mapper:
-        if arguments.overwrite:
-            if located:
-                source.require_truth()
-            check_weights(techniques)
-            keep_apart(out, arguments.source, arguments.truth, *paths_in(listed))
-            vacate(out, MANIFEST, PLAN, overwrite=True)
         built = build_map(
             source,
             out,
@@ -64,8 +69,11 @@ def run(arguments: argparse.Namespace) -> None:
             sampling,
             exact=arguments.exact,
             located=located,
+            allow_faults=arguments.allow_faults,
+            overwrite=arguments.overwrite,
             progress=progress,
             mapper=mapper,
         )
     size = f'{len(built.places)} places from {len(source)} frames'
     print(f'Map: {out}, {size}, with {", ".join(built.records)}')
+    print_faults(built.manifest.get('faults', {}))

@@ -3,14 +3,12 @@
 import argparse
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_scheduler, add_settings, progress
+from vpr_complement.cli.shared import add_scheduler, add_settings, print_faults, progress
 from vpr_complement.core.cluster import workers
-from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import is_vacant
 from vpr_complement.core.settings import make_settings
+from vpr_complement.longterm.renewal import RenewalSettings, renew
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.queries import open_queries
-from vpr_complement.maps.renewal import RenewalSettings, renew
 from vpr_complement.sources.source import SourceOptions
 
 
@@ -26,12 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Write the new map. It replaces none, since a robot may be using that."""
-    given, old, out = vars(arguments), Map(arguments.map), arguments.out.resolve()
+    given, old, out = vars(arguments), Map(arguments.map), arguments.out
     settings = make_settings(RenewalSettings, given)
-    if not is_vacant(out) or out.is_relative_to(old.path.resolve()):
-        raise VprError(f'{arguments.out} exists or lies in the old map; choose another --out')
     source = open_queries(old, arguments.source, make_settings(SourceOptions, given))
     with workers(arguments.scheduler) as mapper:
         new = renew(old, source, out, settings, mapper, progress)
     places = f'{len(new.places)} places ({len(new.places) - len(old.places)} new)'
     print(f'Map: {arguments.out}, {len(new.appearances)} appearances of {places}')
+    print_faults(new.manifest['faults'])

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_output, keep_apart
-from vpr_complement.core.files import locked, vacate
+from vpr_complement.cli.shared import add_output
+from vpr_complement.core.output import keep_apart, writing
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.judge import ScoringSettings
-from vpr_complement.report.output import PAGE
+from vpr_complement.report.output import PAGE, REPORT
 from vpr_complement.report.page import SELECTION, build_report
 from vpr_complement.study.runs import Run, dataset_names
 
@@ -52,15 +52,12 @@ def run(arguments: argparse.Namespace) -> None:
     runs = [Run(path, arguments.radius, arguments.heading) for path in arguments.runs]
     names = dataset_names(arguments.runs)
     keep_apart(out, *arguments.runs)
-    if not arguments.overwrite:
-        vacate(out, PAGE, overwrite=False)
-    datasets = [
-        each.dataset(name, arguments.max_techniques, arguments.radii)
-        for each, name in zip(runs, names, strict=True)
-    ]
-    files, recommendation = build_report(runs, datasets)
-    vacate(out, PAGE, overwrite=arguments.overwrite)
-    with locked(out):
-        files.write(out)
+    with writing(out, REPORT, overwrite=arguments.overwrite) as folder:
+        datasets = [
+            each.dataset(name, arguments.max_techniques, arguments.radii)
+            for each, name in zip(runs, names, strict=True)
+        ]
+        files, recommendation = build_report(runs, datasets)
+        files.write(folder)
     print(recommendation.sentence())
     print(f'Report: {out / PAGE}\nSelection: {out / SELECTION}')

@@ -1,6 +1,7 @@
 """What `vpr evaluate`, `vpr replay` and `vpr import` have in common."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from rich.console import Console
@@ -8,17 +9,18 @@ from rich.console import Console
 from vpr_complement.cli.shared import add_output, add_settings
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_json
-from vpr_complement.evaluation.alignment import Alignment
 from vpr_complement.evaluation.evaluator import SUMMARY
 from vpr_complement.evaluation.judge import ScoringSettings
 from vpr_complement.evaluation.log import Log
 from vpr_complement.evaluation.staleness import in_words
+from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.maps.map import Map
 from vpr_complement.report.console import leaderboard
-from vpr_complement.sources.source import SourceOptions
+from vpr_complement.sources import faults
+from vpr_complement.sources.source import Source, SourceOptions
 
-_STALE_SHOWN = 5
+_SHOWN = 5
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,27 +50,35 @@ def open_map(arguments: argparse.Namespace) -> Map:
     return place_map
 
 
-def show_run(run: Path) -> None:
-    """Print a run's figures, and refuse to pass off one in which nothing could be scored."""
-    summary = read_json(run / SUMMARY)
+def check_run(run: Path, source: Callable[[], Source] | None = None) -> list[str]:
+    """Refuse a run whose figures mean nothing, and give the warnings about any other.
+
+    The source is read again only if there are frames that nothing matched, to say why.
+    """
+    summary, log, warnings = read_json(run / SUMMARY), Log(run), []
+    name = summary['source']
+    silent = {f.ticket.stamp for f in log if all(h.best is None for h in f.hypotheses.values())}
+    if source is not None and silent:
+        found = faults.image_faults(frame for frame in source().frames() if frame.stamp in silent)
+        faults.refuse_most(found, summary['frames'], name)
+        warnings += [f'frames of no use: {faults.in_words(found)}'] * bool(found)
     if not summary['queries']:
-        cause = (
-            'readable' if summary['unanswered'] == summary['frames'] else 'stamped near a true pose'
-        )
-        raise VprError(f'no frame of {summary["source"]} is {cause}, so {run} holds no figures')
+        cause = 'answered' if summary['without_truth'] == 0 else 'stamped near a true pose'
+        raise VprError(f'no frame of {name} is {cause}, so there are no figures')
     if summary['no_place_in_range'] == summary['queries']:
         raise VprError(
-            f'no frame of {summary["source"]} is in range of any place, so the figures in {run} '
-            "mean nothing: raise --radius, or give truth in the map's frame"
+            f'no frame of {name} is in range of any place, so the figures mean nothing: '
+            "raise --radius, or give truth in the map's frame"
         )
-    log = Log(run)
-    alignment = Alignment(log.places, log.info.radius_for(log.places))
-    for frame in log:
-        alignment.add(frame)
-    for problem in alignment.problems():
-        raise VprError(f'the figures in {run} are wrong; {problem}')
-    console = Console(highlight=False)
-    console.print(leaderboard(summary))
-    for part in summary['stale'][:_STALE_SHOWN]:
-        print(f'Warning: {in_words(part)}')
+    check = check_frames(log.places, log.info.radius_for(log.places), log)
+    check.require_sound(name)
+    warnings += [f'{each}; vpr report leaves them out' for each in check.findings()[:_SHOWN]]
+    return warnings + [in_words(part) for part in summary['stale'][:_SHOWN]]
+
+
+def show_run(run: Path, warnings: list[str]) -> None:
+    """Print a run's figures."""
+    Console(highlight=False).print(leaderboard(read_json(run / SUMMARY)))
+    for warning in warnings:
+        print(f'Warning: {warning}')
     print(f'Run: {run}')

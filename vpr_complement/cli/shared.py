@@ -2,14 +2,15 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import track
 
-from vpr_complement.core.errors import VprError
+from vpr_complement.sources.faults import in_words
 
 
 def add_settings(parser: argparse.ArgumentParser, title: str, kind: type, *only: str) -> None:
@@ -42,11 +43,10 @@ def add_scheduler(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def keep_apart(out: Path, *inputs: Path | str | None) -> None:
-    """Refuse an output that holds one of the inputs, which replacing it would destroy."""
-    for path in filter(None, inputs):
-        if Path(path).resolve().is_relative_to(out.resolve()):
-            raise VprError(f'--out {out} holds the input {path}; choose another')
+def print_faults(faults: Mapping[str, int]) -> None:
+    """Say how many frames were of no use, by cause."""
+    if faults:
+        print(f'Frames of no use: {in_words(Counter(faults))}')
 
 
 def progress(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:

@@ -4,16 +4,15 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from vpr_complement.cli.shared import add_output, add_settings, keep_apart, progress
+from vpr_complement.cli.shared import add_output, add_settings, progress
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import vacate
+from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
 from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
 from vpr_complement.maps.sampling import Sampling
-from vpr_complement.maps.trained import TRAINED
 from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.training.trainer import WORK, Trainer, TrainingSettings
+from vpr_complement.training.trainer import TRAINED_TECHNIQUE, Trainer, TrainingSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
     if len(techniques) != 1:
         raise VprError(f'--technique must name one technique, not {len(techniques)}')
     keep_apart(out, *arguments.sources, arguments.truth, *paths_in(arguments.technique))
-    resuming = (out / WORK).exists() and not (out / TRAINED).exists()
-    if not arguments.overwrite and not resuming:
-        vacate(out, TRAINED, overwrite=False)
+    TRAINED_TECHNIQUE.check(out, overwrite=arguments.overwrite)
     sources = open_sources(arguments.sources, make_settings(SourceOptions, given))
     trainer = Trainer(sources, techniques[0], settings, sampling, progress)
-    if arguments.overwrite:
-        vacate(out, TRAINED, WORK, overwrite=True)
-    trainer.train(out, partial(print, flush=True))
+    trainer.train(out, partial(print, flush=True), overwrite=arguments.overwrite)
     print(f'Technique: {out}; use it with vpr map --techniques NAME={out}')

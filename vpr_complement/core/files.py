@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +12,8 @@ from typing import Any
 from vpr_complement.core.errors import VprError
 
 MAX_BYTES = 2**30
-SCRATCH = '.partial.'
-"""Starts the name of a file that is still being written, or whose writer was killed."""
+SCRATCH = '.vpr-partial'
+"""Starts the name of whatever is still being written, or whose writer was killed."""
 
 
 def natural_order(path: Path) -> tuple[list[str | int], str]:
@@ -26,7 +25,7 @@ def natural_order(path: Path) -> tuple[list[str | int], str]:
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the real one's place only if the block succeeds."""
-    scratch = path.with_name(f'{SCRATCH}{os.getpid()}.{path.name}')
+    scratch = path.with_name(f'{SCRATCH}.{os.getpid()}.{path.name}')
     try:
         yield scratch
         with scratch.open('rb') as file:
@@ -70,8 +69,8 @@ def locked(directory: Path) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise VprError(f'{directory} is being written by another process') from None
-        for leftover in list(directory.rglob(f'{SCRATCH}*')):
-            _remove(leftover)
+        for leftover in directory.glob(f'{SCRATCH}.*'):
+            leftover.unlink()
         yield
     except OSError as error:
         if error.filename:
@@ -80,33 +79,3 @@ def locked(directory: Path) -> Iterator[None]:
         raise VprError(f'cannot finish writing {directory}: {error}') from error
     finally:
         os.close(handle)
-
-
-def is_vacant(path: Path) -> bool:
-    """Say whether writing a directory here would destroy nothing."""
-    if not path.is_dir():
-        return not path.exists()
-    return all(entry.name.startswith(SCRATCH) for entry in path.iterdir())
-
-
-def vacate(path: Path, *markers: str, overwrite: bool) -> None:
-    """Make room for an output directory.
-
-    Even when asked to, delete only what a marker file shows to be an output of the same kind.
-    """
-    if is_vacant(path):
-        return
-    if not any((path / marker).exists() for marker in markers):
-        raise VprError(f'{path} exists and holds something else; choose another --out')
-    if not overwrite:
-        raise VprError(f'{path} exists; choose another --out, or replace it with --overwrite')
-    with locked(path):
-        for entry in path.iterdir():
-            _remove(entry)
-
-
-def _remove(entry: Path) -> None:
-    if entry.is_dir() and not entry.is_symlink():
-        shutil.rmtree(entry)
-    else:
-        entry.unlink(missing_ok=True)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import locked, vacate, write_json
+from vpr_complement.core.files import locked, read_json, write_json
+from vpr_complement.core.output import OutputKind, is_vacant, writing
 from vpr_complement.core.places import Places
 from vpr_complement.core.records import Team
 from vpr_complement.evaluation.judge import ScoringSettings
@@ -15,9 +16,11 @@ from vpr_complement.evaluation.log import LOG, VERSION, Log, LogWriter, RunInfo
 from vpr_complement.evaluation.outcome import Observation, Outcome, Scorer
 from vpr_complement.evaluation.staleness import Staleness
 from vpr_complement.evaluation.tally import Figures, Tally, restored
+from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.maps.map import Map
 
 SUMMARY = 'summary.json'
+LEARNT = 'learnt.yaml'
 _CHECKPOINT = 2000
 """Frames. A restart reads at most this many, however long the run."""
 
@@ -57,6 +60,7 @@ class Evaluator:
         self._changes = 0
         self._rescues: Counter[tuple[str, str]] = Counter()
         self.staleness = Staleness(places)
+        self.truth_check = TruthCheck(places, info.radius_for(places))
         self.max_log_size = 0.0
         """Megabytes, beyond which the log loses its oldest frames. The figures keep them."""
         self._logged = 0
@@ -72,14 +76,21 @@ class Evaluator:
         if frame.answer and (team := frame.answer.selection.techniques):
             self._changes += self._selected not in ((), team)
             self._selected = team
+        check = self.truth_check
+        check.add(frame.ticket.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
         if self.info.route:
-            self.staleness.add(frame)
+            self.staleness.add(frame, truth_is_wrong=bool(frame.truth) and check.contradicted)
         if self.log:
             self._logged += 1
             full = 0 < self.max_log_size < self.log.megabytes()
             if full or self._logged % _CHECKPOINT == 0:
                 self.log.checkpoint(self._state(), prune=full)
         return outcome
+
+    def finish(self) -> None:
+        """Note that the source has been seen to its end."""
+        self.finished = True
+        self.staleness.flush()
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint."""
@@ -130,9 +141,30 @@ class Evaluator:
         return any(self._rescues[rescue].bit_count() == 1 for rescue in rescues)
 
 
-def vacate_run(run: Path, *, overwrite: bool) -> None:
-    """Make room for a new run."""
-    vacate(run, LOG, overwrite=overwrite)
+def _run_contents(folder: Path) -> list[Path]:
+    Log(folder)  # Refuses any other database.
+    return [folder / name for name in (LOG, f'{LOG}-wal', f'{LOG}-shm', SUMMARY, LEARNT)]
+
+
+RUN = OutputKind('run', LOG, _run_contents)
+
+
+@contextmanager
+def new_run(out: Path, map_id: int, source: str, *, overwrite: bool) -> Iterator[Path]:
+    """Yield the folder to write a run into.
+
+    That is `out` itself if it is free, so that an interrupted run can be read. A run that is there
+    stays until the new one is whole. Only an interrupted run of the same command goes unasked.
+    """
+    if is_vacant(out):
+        yield out
+        return
+    if RUN.files_in(out):
+        info = Log(out).info
+        finished = (out / SUMMARY).exists() and read_json(out / SUMMARY)['finished']
+        overwrite |= (info.map_id, info.source) == (map_id, source) and not finished
+    with writing(out, RUN, overwrite=overwrite) as folder:
+        yield folder
 
 
 @contextmanager
@@ -142,7 +174,7 @@ def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evalu
     However the block ends, the run is left readable, with its summary.
     """
     if not (run / LOG).exists():
-        vacate_run(run, overwrite=False)
+        RUN.check(run, overwrite=False)
     with locked(run):
         if (run / LOG).exists():
             _catch_up(evaluator, Log(run))

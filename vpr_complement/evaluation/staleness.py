@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections import deque
-from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
 
 from vpr_complement.core.places import Places
-from vpr_complement.core.trajectory import SECOND, Stamp
+from vpr_complement.core.stamps import iso_time
+from vpr_complement.core.trajectory import Stamp
 from vpr_complement.evaluation.outcome import Observation
 
 _STRETCH, _MOST_STRETCHES = 10, 4000
@@ -19,6 +19,8 @@ _FALLEN, _RECOVERED, _SIGMAS = 0.5, 0.75, 3.0
 _LEAST_EXPECTED = 0.5
 _LONGEST_GAP, _LOST = 3000, 300
 _NEAR = 3
+_HELD_BACK = 30
+"""Places. Truth is counted this late, by when the images would have contradicted it."""
 _RECORD = np.dtype([('frames', 'i8'), ('recent', 'f8'), ('first', 'f8'), ('since', 'i8')])
 _FRESH = -1
 
@@ -39,18 +41,24 @@ class Staleness:
         self._counted = self._trusted = self._tracked = -1
         self._pace = 1.0
         self._untrusted: deque[tuple[Stamp, int]] = deque(maxlen=_LONGEST_GAP)
+        self._held: deque[tuple[Stamp, int, bool]] = deque()
         self._lost = 0, 0
         """Frames in motion since the last trusted fix, and the first one's stamp."""
 
-    def add(self, frame: Observation) -> None:
-        """Take a frame."""
+    def add(self, frame: Observation, *, truth_is_wrong: bool) -> None:
+        """Take a frame. A miss against wrong truth says nothing about the map."""
+        if truth_is_wrong:
+            self._held.clear()
+            return
         answer, stamp = frame.answer, frame.ticket.stamp
         if answer is None or answer.place is None or answer.fix is None:
             return
         if frame.truth:
             self._trusted, self._lost, right = -1, (0, 0), frame.truth.places
-            if len(right):
-                self._count(stamp, int(right[len(right) // 2]), answer.place in right)
+            place = int(right[len(right) // 2]) if len(right) else None
+            if place is not None and not (self._held and self._held[-1][1] == place):
+                self._held.append((stamp, place, answer.place in right))
+            self.flush(_HELD_BACK)
             return
         moved, self._tracked = answer.fix.place != self._tracked, answer.fix.place
         if moved or answer.fix.accepted:
@@ -59,6 +67,11 @@ class Staleness:
             self._close_gap(answer.fix.place)
         elif moved:
             self._lost = self._lost[0] + 1, self._lost[1] or stamp
+
+    def flush(self, keep: int = 0) -> None:
+        """Count the frames that were held back, but for the latest few."""
+        while len(self._held) > keep:
+            self._count(*self._held.popleft())
 
     def stale(self) -> list[dict[str, Any]]:
         """List the stale parts of the route, as summary.json has them."""
@@ -73,7 +86,7 @@ class Staleness:
             if self._places.located:
                 part |= {'from': self._position(ends[0]), 'to': self._position(ends[1])}
             recall = round(float(stretches['recent'].mean()), 3)
-            parts.append(part | {'recall': recall, 'since': _time(stretches['since'].min())})
+            parts.append(part | {'recall': recall, 'since': iso_time(stretches['since'].min())})
         return parts
 
     def problems(self) -> list[str]:
@@ -82,7 +95,7 @@ class Staleness:
         if self._lost[0] >= _LOST:
             last = '' if self._trusted < 0 else f', after place {self._trusted}'
             problems.append(
-                f'no fix has been trusted since {_time(self._lost[1])}{last}: '
+                f'no fix has been trusted since {iso_time(self._lost[1])}{last}: '
                 'the map is stale from there on, or the robot is off it'
             )
         return problems
@@ -139,7 +152,3 @@ def in_words(part: dict[str, Any]) -> str:
     where = f', from {tuple(part["from"])} to {tuple(part["to"])}' if 'from' in part else ''
     places = f'places {part["first_place"]} to {part["last_place"]}'
     return f'the map is stale along {places}{where}, since {part["since"]}'
-
-
-def _time(stamp: Stamp) -> str:
-    return f'{datetime.fromtimestamp(int(stamp) // SECOND, timezone.utc):%Y-%m-%dT%H:%M:%SZ}'

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timezone
 from pathlib import Path
@@ -13,25 +13,45 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically, read_json, write_json
+from vpr_complement.core.output import PLAN, check_plan
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.core.trajectory import SECOND
 from vpr_complement.evaluation.tally import Figures
 from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
 from vpr_complement.longterm.manifest import Manifest, Recording
-from vpr_complement.maps.describing import Describer, describe_places, rows_in
+from vpr_complement.maps.describing import ROWS, Describer, describe_places, rows_in
 from vpr_complement.maps.fitting import Fitter, check_weights
+from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.naming import named_techniques
-from vpr_complement.maps.record import INDEXES, Record
+from vpr_complement.maps.record import INDEXES, Record, technique_folder
 from vpr_complement.maps.survey import Survey, survey
 from vpr_complement.maps.trained import TRAINED, read_trained
 from vpr_complement.sources.detect import open_beside, open_source, open_sources
 from vpr_complement.sources.source import Source
 from vpr_complement.techniques.technique import Technique
-from vpr_complement.training.trainer import Trainer
+from vpr_complement.training.trainer import TRAINED_TECHNIQUE, Trainer
 
 _WORK = 'work'
-PLAN = f'{_WORK}/plan.json'
 _EARLIEST = date(1990, 1, 1)
+_HEX = '[0-9a-f]' * 16
+
+
+def work_contents(folder: Path) -> Iterator[Path]:
+    """List the files in which a benchmark keeps its finished steps, if its plan is ours."""
+    work = folder / _WORK
+    if {'techniques', 'exact', 'train'} <= set(read_json(work / PLAN)):
+        yield from (work / PLAN, work / 'records.json')
+        for name, record in read_json(work / 'records.json').items():
+            yield from technique_files(work, name, record)
+            for each in work.glob(f'recordings/{_HEX}'):
+                yield from (
+                    *technique_files(each, name, record),
+                    technique_folder(each, name) / ROWS,
+                )
+        for each in work.glob(f'recordings/{_HEX}'):
+            yield from (each / PLACES, each / 'indexed', *each.glob(f'{_HEX}.json'))
+        for each in work.glob('trained/*'):
+            yield from (each / name for name in TRAINED_TECHNIQUE.files_in(each))
 
 
 @dataclass(frozen=True)
@@ -61,9 +81,9 @@ class Benchmark:
             self._keys[each.path] = _key(source)
             self._dates[each] = each.date or _date_of(source)
 
-    def run(self, out: Path) -> list[Result]:
+    def run(self, folder: Path, out: Path) -> list[Result]:
         """Give every result, working out only those that the folder lacks."""
-        manifest, self._work = self._manifest, out.resolve() / _WORK
+        manifest, self._work = self._manifest, folder.resolve() / _WORK
         self._check_plan(out)
         recordings = [*manifest.galleries, *manifest.queries]
         for each in recordings:
@@ -96,7 +116,7 @@ class Benchmark:
         return self._work / 'recordings' / self._keys[recording.path]
 
     def _check_plan(self, out: Path) -> None:
-        manifest, file = self._manifest, out / PLAN
+        manifest = self._manifest
         plan = {
             'techniques': {name: each.weights() for name, each in self._techniques.items()},
             'exact': manifest.settings.exact,
@@ -104,14 +124,7 @@ class Benchmark:
         }
         for settings in (manifest.source, manifest.sampling, manifest.training):
             plan |= dataclasses.asdict(settings)
-        earlier = read_json(file) if file.exists() else plan
-        if changed := [key for key in plan if earlier.get(key) != plan[key]]:
-            raise VprError(
-                f'{out} was started with other {changed[0]}; '
-                'choose another --out, or start again with --overwrite'
-            )
-        self._work.mkdir(exist_ok=True)
-        write_json(file, plan)
+        check_plan(self._work, plan, out)
 
     def _survey(self, recording: Recording) -> None:
         file = self._folder(recording) / PLACES
@@ -175,7 +188,14 @@ class Benchmark:
         radii, exact = self._manifest.radii, self._manifest.settings.exact
         files = [self._folder(q) / f'{_digest([self._keys[g.path], radii])}.json' for g, q in pairs]
         lacking = {
-            file: Cell(self._folder(gallery), self._folder(query), self.records, radii, exact)
+            file: Cell(
+                self._folder(gallery),
+                self._folder(query),
+                self.records,
+                radii,
+                exact,
+                f'{query.name} against {gallery.name}',
+            )
             for file, (gallery, query) in zip(files, pairs, strict=True)
             if not file.exists()
         }

@@ -10,6 +10,7 @@ from vpr_complement.core.records import Match, Ticket
 from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.outcome import Observation, Scorer
 from vpr_complement.evaluation.tally import Figures, Tally
+from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.maps.describing import rows_in
 from vpr_complement.maps.record import Record, open_index
@@ -26,6 +27,7 @@ class Cell:
     records: dict[str, Record]
     radii: list[float]
     exact: bool
+    name: str
 
 
 def places_in(folder: Path) -> Places:
@@ -41,7 +43,7 @@ def score(cell: Cell) -> list[Figures]:
         for name, record in cell.records.items()
     }
     rows = rows_in(cell.query, cell.records, exact=cell.exact)
-    calibrators = Calibrators()
+    calibrators, check = Calibrators(), TruthCheck(places, max(cell.radii))
     scorers = [
         (Judge(places, ScoringSettings(radius)), Scorer(len(places)), Tally())
         for radius in cell.radii
@@ -49,7 +51,9 @@ def score(cell: Cell) -> list[Figures]:
     for number, descriptors in enumerate(zip(*rows.values(), strict=True)):
         found = zip(rows, descriptors, strict=True)
         hypotheses = calibrators.hypotheses({n: Match(indexes[n].compare(d)) for n, d in found})
+        check.add(int(queries.rows['stamp'][number]), queries.pose(number), hypotheses)
         for judge, scorer, tally in scorers:
             frame = Observation(Ticket(0), hypotheses, judge.truth(queries.pose(number)))
             tally.add(frame, scorer.score(frame))
+    check.require_sound(cell.name)
     return [tally.figures(route=False) for _, _, tally in scorers]

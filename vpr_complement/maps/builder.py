@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import atomically, is_vacant, locked, read_json, write_json
+from vpr_complement.core.files import atomically, read_json, write_json
+from vpr_complement.core.output import writing
 from vpr_complement.core.parallel import Mapper, Progress, in_parallel, silently
-from vpr_complement.maps.describing import ROWS, Describer, describe_places, rows_in
+from vpr_complement.maps.describing import Describer, describe_places, rows_in
 from vpr_complement.maps.fitting import Fitter, check_weights
-from vpr_complement.maps.map import MANIFEST, PLAN, VERSION, Map
+from vpr_complement.maps.map import MANIFEST, MAP, PLAN, VERSION, Map
 from vpr_complement.maps.record import INDEXES, Record, open_index, technique_folder
 from vpr_complement.maps.sampling import Sampling
 from vpr_complement.maps.survey import survey
@@ -30,6 +31,8 @@ def build_map(
     *,
     exact: bool = False,
     located: bool = True,
+    allow_faults: bool = False,
+    overwrite: bool = False,
     progress: Progress = silently,
     mapper: Mapper = in_parallel,
 ) -> Map:
@@ -39,15 +42,13 @@ def build_map(
     """
     if located:
         source.require_truth()
-    if is_vacant(out):
-        check_weights(techniques)
-    elif not any((out / name).exists() for name in (MANIFEST, PLAN)):
-        raise VprError(f'{out} exists and holds no map; choose another --out')
-    with locked(out):
-        builder = _Builder(out, progress, mapper)
+    with writing(out, MAP, overwrite=overwrite, resume=True, extend=True) as folder:
+        builder = _Builder(folder, out, progress, mapper)
         new = {name: each for name, each in techniques.items() if not builder.holds(name, each)}
         check_weights(new)
-        builder.plan_places(source, sampling, exact=exact, located=located)
+        builder.plan_places(
+            source, sampling, exact=exact, located=located, allow_faults=allow_faults
+        )
         builder.fit(new)
         builder.describe(list(techniques))
     return Map(out)
@@ -56,8 +57,8 @@ def build_map(
 class _Builder:
     """The manifest grows in building.json, and replaces map.json only when it is complete."""
 
-    def __init__(self, root: Path, progress: Progress, mapper: Mapper) -> None:
-        self.root, self.progress, self.mapper = root, progress, mapper
+    def __init__(self, root: Path, out: Path, progress: Progress, mapper: Mapper) -> None:
+        self.root, self.out, self.progress, self.mapper = root, out, progress, mapper
         self.plan: dict[str, Any] = {}
         if (root / MANIFEST).exists():
             self.plan = Map(root).manifest
@@ -65,7 +66,7 @@ class _Builder:
             self.plan = read_json(root / PLAN)
         if self.plan.get('ancestors'):
             raise VprError(
-                f'{root} is a renewed map, whose images are of several recordings; '
+                f'{out} is a renewed map, whose images are of several recordings; '
                 'add techniques to the first map, and renew that again'
             )
 
@@ -79,13 +80,19 @@ class _Builder:
         code = [label.rpartition('@')[0] for label in record['weights']]
         if not technique.is_code or code != [w.rpartition('@')[0] for w in technique.weights()]:
             raise VprError(
-                f'{self.root} has a technique {name} already, on {", ".join(record["weights"])}; '
+                f'{self.out} has a technique {name} already, on {", ".join(record["weights"])}; '
                 'choose another name or another --out, or replace the map with --overwrite'
             )
         return False
 
     def plan_places(
-        self, source: Source, sampling: Sampling | None, *, exact: bool, located: bool
+        self,
+        source: Source,
+        sampling: Sampling | None,
+        *,
+        exact: bool,
+        located: bool,
+        allow_faults: bool,
     ) -> None:
         """Choose the places or, if the map has them already, check that they are this source's."""
         remedy = 'choose another --out, or replace it with --overwrite'
@@ -96,25 +103,24 @@ class _Builder:
             stored = Sampling(**self.plan['sampling'])
             if sampling not in (None, stored) or (exact and not self.plan['exact']):
                 raise VprError(
-                    f'{self.root} was built with other settings '
+                    f'{self.out} was built with other settings '
                     f'(--spacing {stored.spacing:g} --turn {stored.turn:g}, '
                     f'{"with" if self.plan["exact"] else "without"} --exact); {remedy}'
                 )
             stamps = np.load(self.root / 'places.npy', allow_pickle=False)['stamp']
-            self.survey = surveyed(set(stamps.tolist()))
+            self.survey = surveyed(set(stamps.tolist()), allow_faults=True)
             if (self.survey.identity, len(source)) != (self.plan['map_id'], self.plan['frames']):
                 raise VprError(
-                    f'{self.root} was built from another recording than {source.path}; {remedy}'
+                    f'{self.out} was built from another recording than {source.path}; {remedy}'
                 )
             return
-        write_json(self.root / PLAN, {})
         sampling, sizes = sampling or Sampling(0.0 if exact else 1.0), [0]
-        try:
-            with atomically(self.root / 'thumbnails.bin') as scratch, scratch.open('wb') as file:
-                self.survey = surveyed(sampling, keep=lambda jpeg: sizes.append(file.write(jpeg)))
-        except VprError:
-            (self.root / PLAN).unlink()
-            raise
+        with atomically(self.root / 'thumbnails.bin') as scratch, scratch.open('wb') as file:
+            self.survey = surveyed(
+                sampling,
+                keep=lambda jpeg: sizes.append(file.write(jpeg)),
+                allow_faults=allow_faults,
+            )
         np.save(self.root / 'places.npy', self.survey.places.rows)
         np.save(self.root / 'thumbnail_offsets.npy', np.cumsum(sizes).astype('<u8'))
         self.plan = {
@@ -125,6 +131,7 @@ class _Builder:
             'camera': source.camera,
             'is_route': source.is_route and located,
             'frames': len(source),
+            'faults': dict(self.survey.faults),
             'sampling': dataclasses.asdict(sampling),
             'exact': exact,
             'techniques': {},
@@ -137,8 +144,7 @@ class _Builder:
         fitter = Fitter(self.root, self.survey, exact=self.plan['exact'])
         for name in self.progress(techniques, 'Fitting techniques', len(techniques)):
             started.pop(name, None)
-            if self.plan['techniques'].pop(name, None):
-                self._publish()
+            self.plan['techniques'].pop(name, None)
             write_json(self.root / PLAN, self.plan)
             shutil.rmtree(technique_folder(self.root, name), ignore_errors=True)
             started[name] = fitter.fit(name, techniques[name])
@@ -160,11 +166,5 @@ class _Builder:
             return records[name] | {'descriptor_bytes': written.descriptors[0].nbytes}
 
         self.plan['techniques'] |= zip(records, in_parallel(index, records), strict=True)
-        self._publish()
-        (self.root / PLAN).unlink(missing_ok=True)
-        for leftover in self.root.glob(f'techniques/*/{ROWS}'):
-            leftover.unlink()
-
-    def _publish(self) -> None:
         manifest = {key: value for key, value in self.plan.items() if key != 'started'}
         write_json(self.root / MANIFEST, manifest | {'version': VERSION})

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.files import SCRATCH
 from vpr_complement.maps.map import MANIFEST, Map
 from vpr_complement.maps.matcher import Matcher
 
@@ -22,8 +23,9 @@ def related_ids(place_map: Map, link: Path) -> list[int]:
 def swap(link: Path, target: Path) -> Map:
     """Point the link at a map, once that has proved able to stand in for the one in use."""
     new = Map(target.resolve())
-    if link.exists() and not link.is_symlink():
-        raise VprError(f'{link} is no link; choose a new name for one, and launch with that as map')
+    for path in (link, previous(link)):
+        if path.exists() and not path.is_symlink():
+            raise VprError(f'{path} is no link; choose a new name for one, and launch with it')
     Matcher(new)
     if link.exists():
         old = Map(link.resolve())
@@ -38,6 +40,7 @@ def swap(link: Path, target: Path) -> Map:
 
 
 def _point(link: Path, target: Path) -> None:
-    scratch = link.with_name(f'.{os.getpid()}.{link.name}')
+    scratch = link.with_name(f'{SCRATCH}.{link.name}')
+    scratch.unlink(missing_ok=True)
     scratch.symlink_to(os.path.relpath(target, link.parent.resolve()))
     scratch.replace(link)

@@ -10,12 +10,26 @@ import numpy as np
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import read_json
 from vpr_complement.core.geodesy import Geodetic
+from vpr_complement.core.output import OutputKind
 from vpr_complement.core.places import Places
+from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.sampling import Sampling
 
 VERSION = 2
 MANIFEST = 'map.json'
 PLAN = 'building.json'
+_PLACE_FILES = ('places.npy', 'appearances.npy', 'thumbnails.bin', 'thumbnail_offsets.npy')
+
+
+def _map_contents(folder: Path) -> Iterator[Path]:
+    manifest = read_json(folder / MANIFEST)
+    if {'version', 'map_id', 'sampling', 'techniques'} <= set(manifest):
+        yield from (folder / name for name in (MANIFEST, *_PLACE_FILES))
+        for name, record in manifest['techniques'].items():
+            yield from technique_files(folder, name, record)
+
+
+MAP = OutputKind('map', MANIFEST, _map_contents)
 
 
 @contextmanager
@@ -33,7 +47,7 @@ class Map:
     def __init__(self, path: Path) -> None:
         self.path = path
         if not (path / MANIFEST).is_file():
-            if (path / PLAN).is_file():
+            if MAP.unfinished(path).is_dir():
                 raise VprError(
                     f'the map {path} is unfinished; run the same vpr map again to resume'
                 )

@@ -1,26 +1,41 @@
 """The long-term benchmark's report: one page, with its tables and figures as files too."""
 
 import json
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from vpr_complement.core.output import OutputKind
+from vpr_complement.longterm.benchmark import work_contents
 from vpr_complement.longterm.manifest import Manifest
 from vpr_complement.longterm.tables import grouped
 from vpr_complement.longterm.trend import Trend
 from vpr_complement.maps.record import Record
 from vpr_complement.report.figures import colour, drawing, legend, panel
-from vpr_complement.report.output import ReportFiles
+from vpr_complement.report.output import PAGE, ReportFiles, page_contents
 from vpr_complement.study.tables import Rows
 
 RESULTS = 'longterm.json'
 
+_TITLE = 'How does the map age?'
 _PAIR_TITLES = {
     'fused_recall_at_1': 'Fused Recall@1',
     'second_covers_first': "Share of the first's misses that the second gets",
     'first_covers_second': "Share of the second's misses that the first gets",
 }
+
+
+def _benchmark_contents(folder: Path) -> Iterator[Path]:
+    if page := list(page_contents(folder, _TITLE, 'recalls pairs means ranking trends')):
+        yield from (*page, folder / RESULTS)
+        if (folder / 'work').exists():  # It may have been deleted to make room.
+            yield from work_contents(folder)
+
+
+BENCHMARK = OutputKind('benchmark', PAGE, _benchmark_contents)
 
 
 def build_ageing_report(

@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,31 @@ import jinja2
 from matplotlib.axes import Axes
 
 from vpr_complement.core.files import atomically
+from vpr_complement.core.output import OutputKind
 from vpr_complement.report.figures import svg
 from vpr_complement.study.tables import Rows
 
 PAGE = 'report.html'
+
+_POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def page_contents(folder: Path, title: str, tables: str) -> Iterator[Path]:
+    """List the files of a report, if its page is ours: one with our title and content policy."""
+    page = (folder / PAGE).read_bytes()
+    if _POLICY in page and f'<title>{title}</title>'.encode() in page:
+        yield folder / PAGE
+        yield from (folder / f'tables/{name}.csv' for name in tables.split())
+        # Our figures and selection files are those that the page itself shows or names.
+        shown = set(re.findall(rb'svg\+xml;base64,([^"]*)', page))
+        figures = folder.glob('figures/*.svg')
+        yield from (file for file in figures if base64.b64encode(file.read_bytes()) in shown)
+        names = re.findall(rb'<code>(selection(?:_\d+)?\.yaml)</code>', page)
+        yield from (folder / name.decode() for name in names)
+
+
+_TABLES = 'datasets techniques recall_at_n pairs sets complementarity bounds mape'
+REPORT = OutputKind('report', PAGE, lambda folder: page_contents(folder, 'Which pair?', _TABLES))
 
 
 class ReportFiles(dict[str, bytes]):
@@ -30,11 +52,12 @@ class ReportFiles(dict[str, bytes]):
         return axes.get_title('left'), content
 
     def add_page(self, template: str, **values: Any) -> None:
-        """Add the page. It comes last, so that a report that has one is whole."""
-        self[PAGE] = _environment().get_template(template).render(**values).encode()
+        """Add the page."""
+        page = _environment().get_template(template).render(**values)
+        self[PAGE] = page.encode(errors='replace')  # A path need not be valid UTF-8.
 
     def write(self, out: Path) -> None:
-        """Write the files, in order."""
+        """Write the files."""
         for name, content in self.items():
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             with atomically(out / name) as scratch:
@@ -49,7 +72,7 @@ def _csv(rows: Rows) -> bytes:
 
     text = io.StringIO()
     csv.writer(text).writerows([rows[0], *(map(inert, row.values()) for row in rows)])
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors='replace')
 
 
 def _environment() -> jinja2.Environment:

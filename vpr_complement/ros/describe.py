@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import is_vacant
+from vpr_complement.core.output import is_vacant
 from vpr_complement.ros.graph import SETTINGS, replay_graph, robot_graph
 from vpr_complement.ros.parameters import LaunchOptions
 

@@ -15,7 +15,6 @@ from vpr_complement.core.gate import SELECTOR, Census
 from vpr_complement.core.joiner import Joined, Joiner
 from vpr_complement.core.records import Hypothesis
 from vpr_complement.core.trajectory import Stamp
-from vpr_complement.evaluation.alignment import Alignment
 from vpr_complement.evaluation.evaluator import (
     SUMMARY,
     Evaluator,
@@ -25,6 +24,7 @@ from vpr_complement.evaluation.evaluator import (
 )
 from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.evaluation.truth_check import CAUSES
 from vpr_complement.ros import statuses, topics
 from vpr_complement.ros.messages import IMAGE_TYPES, picture_of, serialized_stamp
 from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
@@ -61,7 +61,6 @@ class EvaluatorNode(LeanNode):
         census.start(so_far['frames'] + so_far['dropped'])
         stack.callback(self._flush)
         self._judge = Judge(place_map.places, scoring)
-        self._alignment = Alignment(place_map.places, self._judge.radius, scoring.window)
         self._lossless = graph.lossless
         # The selector may take its own deadline, and truth comes up to a gap after the frame.
         self._joiner: Joiner[Any] = Joiner(graph.patience + own.max_gap + 0.5)
@@ -105,7 +104,8 @@ class EvaluatorNode(LeanNode):
 
     def _on_finish(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._flush()
-        self._evaluator.finished = self._news = response.success = True
+        self._evaluator.finish()
+        self._news = response.success = True
         self._publish()
         self._save()
         return response
@@ -138,7 +138,6 @@ class EvaluatorNode(LeanNode):
         ticket = self._census.settle(joined.ticket)
         frame = Observation(ticket, hypotheses, truth, joined.items.get(SELECTOR))
         self._evaluator.add(frame, self._pictures)
-        self._alignment.add(frame)
         self._evaluator.finished, self._news = False, True
 
     def _pictures(self, frame: Observation) -> dict[str, bytes]:
@@ -163,7 +162,8 @@ class EvaluatorNode(LeanNode):
     def _health(self) -> Health:
         summary = self._evaluator.summary()
         problems = self._feed.problems() + self._truth.problems(self._latest)
-        problems += self._alignment.problems()
+        if self._evaluator.truth_check.contradicted:
+            problems.append(f'the truth is wrong here: {CAUSES}')
         recent = summary['recent']
         if recent['no_place_in_range'] == recent['queries'] >= 20:
             problems.append(

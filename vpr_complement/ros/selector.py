@@ -22,6 +22,7 @@ from vpr_complement.core.joiner import Joined, Joiner
 from vpr_complement.core.records import Hypothesis, Team
 from vpr_complement.core.settings import make_settings
 from vpr_complement.core.trajectory import Pose, Stamp
+from vpr_complement.evaluation.evaluator import LEARNT
 from vpr_complement.evaluation.judge import ScoringSettings
 from vpr_complement.evaluation.log import LOG
 from vpr_complement.fusion.choice import Choice
@@ -36,7 +37,6 @@ from vpr_complement.ros.statuses import decode_outcome, decode_ticket, encode_an
 from vpr_complement.ros.subscriptions import HypothesisFeed, Matched
 from vpr_complement.sources.pose_messages import position_of, stamp_of
 
-LEARNT = 'learnt.yaml'
 _WORTH_KEEPING = 30
 _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
 

@@ -1,16 +1,16 @@
 """Any source as a ROS 2 bag."""
 
 import heapq
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from vpr_complement.core.files import SCRATCH, locked
+from vpr_complement.core.output import OutputKind, writing
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import NOWHERE, SECOND, Stamp, quaternion_of
 from vpr_complement.sources.pixels import uncompressed
@@ -20,14 +20,30 @@ from vpr_complement.sources.source import Source
 IMAGE_TOPIC = '/camera/image_raw'
 TRUTH_TOPIC = '/ground_truth'
 
+_METADATA = 'metadata.yaml'
 _STORE = get_typestore(Stores.ROS2_HUMBLE)
 
 
-def write_bag(source: Source, frames: Iterable[Frame], out: Path) -> None:
-    """Stream frames and their source's truth to an MCAP bag, which appears only once whole."""
-    out = out.resolve()
-    with locked(out), tempfile.TemporaryDirectory(dir=out, prefix=SCRATCH) as scratch:
-        bag = Path(scratch) / out.name
+def _bag_contents(folder: Path) -> list[Path]:
+    """List a bag's files if `write_bag` wrote it. A robot's own recording is never ours."""
+    try:
+        about = yaml.safe_load((folder / _METADATA).read_bytes())['rosbag2_bagfile_information']
+    except yaml.YAMLError:
+        return []
+    topics = {each['topic_metadata']['name'] for each in about['topics_with_message_count']}
+    ours = about['ros_distro'] == 'rosbags' and topics <= {IMAGE_TOPIC, TRUTH_TOPIC}
+    return [folder / name for name in (_METADATA, *about['relative_file_paths']) if ours]
+
+
+BAG = OutputKind('bag', _METADATA, _bag_contents)
+
+
+def write_bag(
+    source: Source, frames: Iterable[Frame], out: Path, *, overwrite: bool = False
+) -> None:
+    """Stream frames and their source's truth to an MCAP bag."""
+    with writing(out, BAG, overwrite=overwrite) as folder:
+        bag = folder / out.resolve().name  # The writer names its file after its folder.
         with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
             links = {}
             images = ((frame.stamp, IMAGE_TOPIC, _image(frame)) for frame in frames)
@@ -36,8 +52,8 @@ def write_bag(source: Source, frames: Iterable[Frame], out: Path) -> None:
                 if topic not in links:
                     links[topic] = writer.add_connection(topic, kind, typestore=_STORE)
                 writer.write(links[topic], stamp, _STORE.serialize_cdr(message, kind))
-        for name in (f'{out.name}.mcap', 'metadata.yaml'):
-            (bag / name).replace(out / name)
+        for file in list(bag.iterdir()):
+            file.replace(folder / file.name)
 
 
 def _make(kind: str, *fields: Any) -> Any:

@@ -56,7 +56,7 @@ def render_demo(reference: Path, query: Path, metres: int = METRES) -> None:
 
 def write_drive(folder: Path, street: Street, frames: Iterable[tuple[float, Condition]]) -> None:
     """Write frames taken at 10 Hz, each at a point along the street and in a condition."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
     with (folder / 'poses.csv').open('w', newline='') as file:
         table = csv.writer(file)

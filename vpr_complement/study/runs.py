@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from vpr_complement.core.records import Team
 from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.log import Log
 from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.fusion.choice import Choice
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.study.dataset import Dataset
@@ -24,7 +26,10 @@ def set_size(techniques: int) -> int:
 
 
 class Run:
-    """A run's frames, judged again if a radius or a heading tolerance is given."""
+    """A run's frames, judged again if a radius or a heading tolerance is given.
+
+    A run whose truth is wrong is refused. A short stretch of wrong truth counts as no truth.
+    """
 
     def __init__(
         self, path: Path, radius: float | None = None, heading: float | None = None
@@ -32,6 +37,9 @@ class Run:
         self.log = Log(path)
         self.info = self.log.info
         self._judge: Judge | None = None
+        checked_at = max(radius or 0, self.info.radius_for(self.log.places))
+        self._check = check_frames(self.log.places, checked_at, self.log)
+        self._check.require_sound(f'the run {path}')
         if radius is None and heading is None:
             return
         if self.info.radius is None:
@@ -46,7 +54,9 @@ class Run:
         self._judge = Judge(self.log.places, scoring)
 
     def __iter__(self) -> Iterator[Observation]:
-        for frame in self.log:
+        for number, frame in enumerate(self.log):
+            if self._check.is_wrong(number):
+                frame = dataclasses.replace(frame, truth=None)
             if self._judge and frame.truth:
                 frame = dataclasses.replace(frame, truth=self._judge.truth(frame.truth.pose))
             yield frame
@@ -69,7 +79,8 @@ def dataset_names(paths: Sequence[Path]) -> list[str]:
     depth = 1
     while len({each[-depth:] for each in parts}) < len(parts):
         depth += 1
-    return ['/'.join(each[-depth:]) for each in parts]
+    # A folder's name need not be valid UTF-8, but the text of a page or a figure must.
+    return [os.fsencode('/'.join(each[-depth:])).decode(errors='replace') for each in parts]
 
 
 def calibrate(runs: Sequence[Run], team: Team) -> Choice:

@@ -1,8 +1,7 @@
 """From recordings to a trained technique: fine-tune if it can be, and then whiten. It resumes."""
 
 import dataclasses
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import locked, read_json, write_json
+from vpr_complement.core.files import read_json
+from vpr_complement.core.output import OutputKind, check_plan, writing
 from vpr_complement.core.parallel import Progress, in_parallel, silently
-from vpr_complement.core.records import Frame
+from vpr_complement.core.records import Frame, Match
 from vpr_complement.core.settings import setting
+from vpr_complement.evaluation.truth_check import check_matches
 from vpr_complement.maps.describing import Describer, describe_places
 from vpr_complement.maps.fitting import Fitter
+from vpr_complement.maps.layout import technique_files
+from vpr_complement.maps.record import INDEXES, Record
 from vpr_complement.maps.rows import Rows
 from vpr_complement.maps.sampling import Sampling
-from vpr_complement.maps.survey import Survey, survey
-from vpr_complement.maps.trained import write_trained
+from vpr_complement.maps.survey import survey
+from vpr_complement.maps.trained import TRAINED, write_trained
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.source import Source
 from vpr_complement.techniques.export import module_of
@@ -31,8 +34,16 @@ from vpr_complement.techniques.weights import InMemory, OnnxFile
 from vpr_complement.training.pairs import Pairs
 from vpr_complement.training.whitening import learn_whitening
 
-WORK = 'unfinished'
 _NAME = 'untrained'
+
+
+def _trained_contents(folder: Path) -> Iterator[Path]:
+    record = read_json(folder / TRAINED)
+    if {'version', 'fingerprint', 'training'} <= set(record):
+        yield from (folder / TRAINED, *technique_files(folder, 'trained', record))
+
+
+TRAINED_TECHNIQUE = OutputKind('technique', TRAINED, _trained_contents)
 
 
 @dataclass(frozen=True)
@@ -76,27 +87,26 @@ class Trainer:
         self.pairs = Pairs(places, radius)
         technique.check()
 
-    def train(self, out: Path, say: Callable[[str], None]) -> None:
+    def train(self, out: Path, say: Callable[[str], None], *, overwrite: bool = False) -> None:
         """Write the technique, going on from what an interrupted training has left."""
-        technique, work = self._technique, out / WORK
+        technique = self._technique
         plan = {
             'recordings': [each.identity for each in self._surveys],
             'technique': [technique.kind, *(w.origin for w in technique.sources())],
             **dataclasses.asdict(self._settings),
         }
-        with locked(out):
-            if (work / 'plan.json').exists() and read_json(work / 'plan.json') != plan:
-                raise VprError(
-                    f'{out} holds an unfinished training with other recordings or settings; '
-                    'repeat that command, or start again with --overwrite'
-                )
-            work.mkdir(exist_ok=True)
-            write_json(work / 'plan.json', plan)
+        with writing(out, TRAINED_TECHNIQUE, overwrite=overwrite, resume=True) as folder:
+            work = folder / 'work'
+            check_plan(work, plan, out)
+            record, descriptors = self._describe(work)
+            self._check_truth(work, record, descriptors)
             recalls = {}
             if can_fine_tune(technique) and not self._settings.whitening_only:
                 recalls['epochs'] = self._fine_tune(work, say)
-            write_trained(out, technique, plan | {'recall': recalls | self._whiten(work, say)})
-            shutil.rmtree(work)
+                _, descriptors = self._describe(work)
+            write_trained(
+                folder, technique, plan | {'recall': recalls | self._whiten(descriptors, say)}
+            )
 
     def _fine_tune(self, work: Path, say: Callable[[str], None]) -> list[float]:
         from torch import nn
@@ -114,7 +124,9 @@ class Trainer:
             return {_NAME: technique.prepare(View(decode(frame.picture)))}
 
         module = nn.Sequential(*map(module_of, technique.networks))
-        tuner = FineTuner(module, self.pairs, self._gather(work / 'inputs', prepare, shape[1:]))
+        tuner = FineTuner(
+            module, self.pairs, _by_frame(self._gather(work / 'inputs', prepare, shape[1:]))
+        )
         say(f'Fine-tuning on {len(self.pairs.training)} pairs: {tuner.device}, {tuner.precision}')
         recalls = []
         for epoch, recall in tuner.train(
@@ -130,12 +142,29 @@ class Trainer:
         ]
         return recalls
 
-    def _whiten(self, work: Path, say: Callable[[str], None]) -> dict[str, Any]:
-        technique = self._technique
-        record = Fitter(work, self._surveys[0], exact=False).fit(_NAME, technique)
-        descriptors_of = self._gather(
-            work / record['fingerprint'][:16], Describer(work, {_NAME: record}), record['shape']
-        )
+    def _check_truth(self, work: Path, record: Record, descriptors: list[Rows]) -> None:
+        """Refuse a recording whose images contradict its poses on the first recording's route."""
+        first, *others = descriptors
+        kind, places = INDEXES[record['index']], self._surveys[0].places
+        (folder := work / 'index').mkdir(exist_ok=True)
+        kind.write(folder, first)
+        index = kind.open(folder, len(places))
+        for each, rows in zip(self._surveys[1:], others, strict=True):
+            stamps = each.places.rows['stamp'].tolist()
+            frames = (
+                (stamps[number], each.places.pose(number), {_NAME: Match(index.compare(row))})
+                for number, row in enumerate(rows)
+            )
+            check_matches(places, self.pairs.radius, frames).require_sound(each.source.path)
+
+    def _describe(self, work: Path) -> tuple[Record, list[Rows]]:
+        """Describe every frame with the technique as it now is."""
+        record = Fitter(work, self._surveys[0], exact=False).fit(_NAME, self._technique)
+        describer = Describer(work, {_NAME: record})
+        return record, self._gather(work / record['fingerprint'][:16], describer, record['shape'])
+
+    def _whiten(self, descriptors: list[Rows], say: Callable[[str], None]) -> dict[str, Any]:
+        technique, descriptors_of = self._technique, _by_frame(descriptors)
         plain = self.pairs.recall(descriptors_of(self.pairs.validation))
         centre, matrix, whitened = learn_whitening(self.pairs, descriptors_of)
         technique.fitted |= {CENTRE: centre, WHITENING: matrix}
@@ -144,20 +173,22 @@ class Trainer:
 
     def _gather(
         self, folder: Path, work: Callable[[Frame], dict[str, np.ndarray]], shape: Sequence[int]
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        """Put something of every frame on disk, and give a way to read it by frame number."""
-
-        def written(number: int, each: Survey) -> np.ndarray:
-            rows = Rows(folder / str(number), shape, exact=False)
+    ) -> list[Rows]:
+        """Put something of every frame on disk, in a file for each recording."""
+        files = [Rows(folder / str(n), shape, exact=False) for n in range(len(self._surveys))]
+        for each, rows in zip(self._surveys, files, strict=True):
             describe_places(each, work, {_NAME: rows}, in_parallel, self._progress)
-            return rows.mapped()
+        return files
 
-        parts = [written(*each) for each in enumerate(self._surveys)]
-        starts = np.cumsum([0, *map(len, parts)])
 
-        def read(frames: np.ndarray) -> np.ndarray:
-            owners = starts.searchsorted(frames, 'right') - 1
-            rows = [parts[n][frame - starts[n]] for n, frame in zip(owners, frames, strict=True)]
-            return np.array(rows, np.float32)
+def _by_frame(files: Sequence[Rows]) -> Callable[[np.ndarray], np.ndarray]:
+    """Give a way to read rows by frame number, counting through all the files."""
+    parts = [rows.mapped() for rows in files]
+    starts = np.cumsum([0, *map(len, parts)])
 
-        return read
+    def read(frames: np.ndarray) -> np.ndarray:
+        owners = starts.searchsorted(frames, 'right') - 1
+        rows = [parts[n][frame - starts[n]] for n, frame in zip(owners, frames, strict=True)]
+        return np.array(rows, np.float32)
+
+    return read

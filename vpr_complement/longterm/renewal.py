@@ -4,29 +4,33 @@ import bisect
 import hashlib
 import math
 import shutil
-import tempfile
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import SCRATCH, write_json
+from vpr_complement.core.files import write_json
+from vpr_complement.core.output import is_vacant, writing
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.core.places import MAX_PLACES
 from vpr_complement.core.settings import setting
 from vpr_complement.core.trajectory import Pose, Stamp
+from vpr_complement.fusion.integrity import HEADING_TOLERANCE
+from vpr_complement.longterm.trusted_frames import trusted_frames
 from vpr_complement.maps.describing import Describer, describe_places, rows_in
 from vpr_complement.maps.index import Index
-from vpr_complement.maps.map import MANIFEST, VERSION, Map, reading
+from vpr_complement.maps.map import MANIFEST, MAP, VERSION, Map, reading
 from vpr_complement.maps.record import open_index, technique_folder
 from vpr_complement.maps.rows import Rows, save
 from vpr_complement.maps.survey import survey
 from vpr_complement.sources.source import Source
 
 _APPEARANCES = 3
-_HEADING = math.radians(30)
 _NEW = -1
+_IN_DOUBT = 'with truth that the images do not confirm'
 _SLACK = 2**16
 """Bytes for the manifest and the arrays' headers."""
 
@@ -41,6 +45,9 @@ class RenewalSettings:
     max_size: float = setting(
         0.0, f'megabytes that the map may take; by default, {_APPEARANCES} appearances a place'
     )
+    trust_truth: bool = setting(
+        False, 'build on truth that the images neither confirm nor contradict'
+    )
 
 
 def renew(
@@ -51,16 +58,21 @@ def renew(
     mapper: Mapper,
     progress: Progress,
 ) -> Map:
-    """Give each place its nearest frame as a further appearance, and map what lies off the map.
-
-    The new map appears only once it is whole.
-    """
-    chosen = _assign(old, source, old.places.radius(settings.radius))
-    describer = Describer(old.path, old.records)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f'{SCRATCH}{out.name}.') as scratch:
-        root, pictures = Path(scratch) / 'map', Path(scratch) / 'pictures'
-        root.mkdir()
+    """Give each place its nearest frame as a further appearance, and map what lies off the map."""
+    if not is_vacant(out, MAP.unfinished(out).name) or out.resolve().is_relative_to(
+        old.path.resolve()
+    ):
+        raise VprError(f'{out} exists or lies in the old map; choose another --out')
+    with writing(out, MAP, overwrite=False) as root:
+        radius = old.places.radius(settings.radius)
+        frames = list(
+            trusted_frames(old, source, radius, progress, trust_truth=settings.trust_truth)
+        )
+        chosen = _assign(old, source, [frame[:2] for frame in frames if frame[2]], radius)
+        describer = Describer(old.path, old.records)
+        scratch = root / 'work'
+        scratch.mkdir()
+        pictures = scratch / 'pictures'
         sizes: list[int] = []
         with pictures.open('wb') as file:
             found = survey(
@@ -80,6 +92,7 @@ def renew(
             raise VprError(f'a map holds at most {MAX_PLACES} places')
         save(root, len(places), [{'places': places}])
         _write_thumbnails(old, root, pictures, np.array(sizes), new)
+        pictures.unlink()
         with reading(old.path):
             indexes = {
                 name: open_index(old.path, name, record, len(old.appearances))
@@ -88,7 +101,7 @@ def renew(
             _copy_techniques(old, root, indexes)
         room = _room(root, indexes, len(places), settings.max_size)
 
-        rows = rows_in(Path(scratch), old.records, exact=old.manifest['exact'])
+        rows = rows_in(scratch, old.records, exact=old.manifest['exact'])
         describe_places(found, describer, rows, mapper, progress)
         kept = _keep(old.appearances, owners, indexes, rows, room)
         for name, index in indexes.items():
@@ -97,30 +110,32 @@ def renew(
         save(root, len(appearances), [{'appearances': appearances}])
         digest = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
         identity = int.from_bytes(digest.digest()[:4], 'big')
+        faults = found.faults + Counter({_IN_DOUBT: sum(not frame[2] for frame in frames)})
         changes = {
+            'faults': faults,
+            'truth_checked': old.manifest.get('truth_checked', not old.ancestors),
             'version': VERSION,
             'map_id': identity,
             'ancestors': old.lineage,
         }
         write_json(root / MANIFEST, old.manifest | changes)
-        root.replace(out)
     return Map(out)
 
 
-def _assign(old: Map, source: Source, radius: float) -> dict[Stamp, int]:
+def _assign(
+    old: Map, source: Source, frames: Iterable[tuple[Stamp, Pose]], radius: float
+) -> dict[Stamp, int]:
     """Give the stamps of the frames to take, each with its place if the map has that."""
     nearest: dict[int, tuple[float, Stamp]] = {}
     unmapped: dict[Stamp, int] = {}
     last: Pose | None = None
-    for frame in source.frames():
-        if (pose := source.truth.at(frame.stamp)) is None:
-            continue
-        if len(near := old.places.near(pose, radius, _HEADING)):
+    for stamp, pose in frames:
+        if len(near := old.places.near(pose, radius, HEADING_TOLERANCE)):
             gaps = np.linalg.norm(old.places.positions[near] - pose[:3], axis=1)
-            place, candidate = int(near[gaps.argmin()]), (float(gaps.min()), frame.stamp)
+            place, candidate = int(near[gaps.argmin()]), (float(gaps.min()), stamp)
             nearest[place] = min(nearest.get(place, candidate), candidate)
         elif old.sampling.takes(pose, last):
-            unmapped[frame.stamp], last = _NEW, pose
+            unmapped[stamp], last = _NEW, pose
     if not nearest:
         raise VprError(
             f'no frame of {source.path} has a pose within {radius:g} m and 30° of a place of '
