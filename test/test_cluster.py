@@ -54,7 +54,7 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(tmp_path, 
 
     command = 'map', tmp_path / 'day0', '--techniques', 'hog', '--spacing', 0, '--out'
     process = start_vpr(*command, tmp_path / 'far', '--scheduler', address)
-    rows = tmp_path / 'far/techniques/hog/rows.partial'
+    rows = tmp_path / 'far/.vpr-partial-map/techniques/hog/rows.partial'
     until(lambda: rows.exists() and rows.stat().st_size)
     workers[0].kill()
     assert not (tmp_path / 'far/map.json').exists()

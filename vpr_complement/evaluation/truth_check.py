@@ -41,7 +41,7 @@ class _Model:
     """What a place without a supporting match costs, so that a recall of over 0.2 is enough."""
     agreement_cost: float = 3.0
     """What a match at the true place costs a contradiction."""
-    lookback: int = 6
+    lookback: int = 12
     """Matches that may be missed between two that follow one another."""
     twin_share: float = 0.8
     """A match is only a look-alike if the true place has this share of its votes."""

@@ -114,7 +114,7 @@ class _Builder:
                     f'{self.out} was built from another recording than {source.path}; {remedy}'
                 )
             return
-        sampling, sizes = sampling or Sampling(0.0 if exact else 1.0), [0]
+        sampling, sizes = sampling or Sampling.default(source, exact=exact), [0]
         with atomically(self.root / 'thumbnails.bin') as scratch, scratch.open('wb') as file:
             self.survey = surveyed(
                 sampling,
