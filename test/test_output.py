@@ -9,6 +9,7 @@ import time
 import zipfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from recordings import drive, pose
@@ -225,3 +226,14 @@ def test_unreadable_frames_are_counted_and_most_are_refused(street, tmp_path, br
     printed = vpr(*mapping, '--allow-faults', '--overwrite')
     assert f'{40 - len(broken)} places from 41 frames' in printed
     assert '1 without a pose' in printed
+
+
+def test_a_camera_of_saturated_depth_is_called_blank(street, tmp_path):
+    source = shutil.copytree(street / 'ref', tmp_path / 'source')
+    depth = np.full((120, 160), 255, np.uint8)
+    depth[:, :8] = 0
+    for image in source.glob('*.jpg'):
+        cv2.imwrite(str(image), depth)
+    for command in [('map', source), ('evaluate', street / 'map', source)]:
+        assert '40 blank' in refusal(*command, '--out', tmp_path / 'out', '--techniques', 'hog')
+    assert 'blank' in vpr('inspect', source)

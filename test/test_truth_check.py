@@ -1,5 +1,7 @@
 """Truth that the images contradict, told from places that have changed, in every command."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -129,3 +131,18 @@ def test_a_recording_that_nothing_confirms_is_built_on_only_when_told(site, tmp_
     command = 'renew', site / 'map', recorded(tmp_path / 'drive', rebuilt=range(LENGTH))
     assert '--trust-truth' in refusal(*command, '--out', tmp_path / 'new')
     assert '200 appearances' in vpr(*command, '--out', tmp_path / 'new', '--trust-truth')
+
+
+@pytest.mark.parametrize('shift', [0, 40])
+def test_a_map_that_was_renewed_unchecked_is_checked_before_a_swap(site, tmp_path, shift):
+    new = tmp_path / 'new'
+    vpr('renew', site / 'map', recorded(tmp_path / 'drive'), '--out', new)
+    manifest, owners = json.loads((new / 'map.json').read_text()), np.load(new / 'appearances.npy')
+    del manifest['truth_checked']
+    owners[LENGTH:] = (owners[LENGTH:] + shift) % LENGTH
+    (new / 'map.json').write_text(json.dumps(manifest))
+    np.save(new / 'appearances.npy', owners)
+    said = (refusal if shift else vpr)('swap', tmp_path / 'current', new)
+    assert (
+        ('renewed on wrong truth' in said) == (not (tmp_path / 'current').exists()) == bool(shift)
+    )

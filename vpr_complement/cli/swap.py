@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.maps.link import previous, swap
+from vpr_complement.longterm.swap import swap
+from vpr_complement.maps.link import previous
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,10 @@ class L1Index(Index):
 
     SHARED = ('step',)
 
+    def descriptor(self, row: int) -> np.ndarray:
+        """Give a row back in the activations' own units."""
+        return np.asarray(self.descriptors[row] * self.shared['step'])
+
     @classmethod
     def _fit(cls, rows: Rows) -> Block:
         peak = max(float(block.max()) for block in rows.blocks())

@@ -116,6 +116,10 @@ class Index(ABC):
             estimate[shortlist] = known
         return estimates
 
+    @abstractmethod
+    def descriptor(self, row: int) -> np.ndarray:
+        """Give a row back as a descriptor, as closely as it is stored, to use it as a query."""
+
     @classmethod
     def _paths(cls, folder: Path) -> list[Path]:
         """List the files that an index must have, and the optional ones that this folder has."""

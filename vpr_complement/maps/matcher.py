@@ -9,6 +9,7 @@ from vpr_complement.core.records import Match, Similarities
 from vpr_complement.maps.map import Map, reading
 from vpr_complement.maps.record import Loader, open_index
 from vpr_complement.maps.vectors import EXHAUSTIVE_BYTES
+from vpr_complement.sources.faults import is_blank
 from vpr_complement.techniques.processors import provider_of
 from vpr_complement.techniques.view import View
 
@@ -49,7 +50,7 @@ class Matcher:
         """Describe an image and search the map, with all of the techniques or with those named."""
         view, matches = View(image), {}
         # A network describes a blank image like any other, and would name a place for it.
-        blank = all((image[::step, ::step] == image[0, 0]).all() for step in (32, 2))
+        blank = is_blank(image)
         for name in self.names if names is None else names:
             start = time.thread_time() + view.reused
             found = None

@@ -29,6 +29,10 @@ class RegionIndex(Index):
 
     OPTIONAL = ('words', 'best', 'likeness')
 
+    def descriptor(self, row: int) -> np.ndarray:
+        """Give a row back with every region marked as informative, since the marks are not kept."""
+        return np.pad(_regions(self.descriptors[row]), [(0, 0), (0, 1)], constant_values=1)
+
     @classmethod
     def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
         histograms = block[..., :-1]

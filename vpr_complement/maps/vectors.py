@@ -57,6 +57,13 @@ class VectorIndex(Index):
         shared = {'mean': vectors[np.isfinite(vectors).all(axis=1)].sum(axis=0) / len(vectors)}
         return cls(shared | cls._encode(vectors, shared, exact=True))
 
+    def descriptor(self, row: int) -> np.ndarray:
+        """Give a row back as a unit vector."""
+        residual = self._restored(np.array([row]))[0]
+        if 'signs' in self.shared:
+            residual = hartley(residual) * self.shared['signs']
+        return unit(residual + self.shared['mean'])
+
     @classmethod
     def _per_row(cls, rows: Rows) -> tuple[str, ...]:
         crowded = len(rows) > CROWDED_ROWS and not rows.exact

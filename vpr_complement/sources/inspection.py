@@ -10,6 +10,7 @@ import numpy as np
 from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.records import Frame
 from vpr_complement.core.trajectory import SECOND, Pose, Stamp
+from vpr_complement.sources.faults import BLANK, is_blank
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.plausibility import Finding
 from vpr_complement.sources.pose_messages import stamp_of
@@ -39,6 +40,7 @@ class Inspection:
     unreadable: Counter[str] = field(default_factory=Counter)
     """By cause."""
     unstamped: int = 0
+    blank: int = 0
     sizes: set[tuple[int, int]] = field(default_factory=set)
     """The widths and heights of the frames that were decoded."""
 
@@ -53,10 +55,12 @@ class Inspection:
 
     def _decode(self, frame: Frame) -> None:
         try:
-            height, width = decode(frame.picture).shape[:2]
+            image = decode(frame.picture)
         except UnreadableImageError as error:
             self.unreadable[str(error)] += 1
             return
+        height, width = image.shape[:2]
+        self.blank += is_blank(image)
         self.sizes.add((width, height))
         name = getattr(frame.picture, 'encoding', '') or getattr(frame.picture, 'format', '')
         name = name.strip() or frame.name.rpartition('.')[2].lower() or 'compressed'
@@ -106,6 +110,8 @@ class Inspection:
         }
         problems = [*self.source.faults]
         problems += [f'frames {texts[name]}: {n}' for name, n in self.stamp_faults.items() if n]
+        if self.blank:
+            problems.append(f'{self.blank} of {self.encodings.total()} frames tried are {BLANK}')
         if self.unreadable:
             tried = self.unreadable.total() + self.encodings.total()
             cause = self.unreadable.most_common(1)[0][0]

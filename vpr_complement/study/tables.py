@@ -105,7 +105,7 @@ def recall_at_n(data: Dataset) -> Rows:
 
 def _best_member_and_oracle(hits: np.ndarray) -> tuple[float | None, float | None]:
     """Give the recall of the best column of hits, and that of choosing freely among them."""
-    return _mean(hits[:, hits.sum(axis=0).argmax()]), _mean(hits.sum(axis=1) > 0)
+    return _mean(hits[:, hits.sum(axis=0).argmax()]), _mean(np.max(hits, axis=1))
 
 
 def _team(data: Dataset, team: Team) -> dict[str, Any]:

@@ -1,0 +1,68 @@
+"""Changing the map that a robot's link leads to."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.files import SCRATCH
+from vpr_complement.core.records import Match, Similarities
+from vpr_complement.core.trajectory import Pose
+from vpr_complement.evaluation.truth_check import CAUSES, check_matches
+from vpr_complement.maps.link import previous
+from vpr_complement.maps.map import Map
+from vpr_complement.maps.matcher import Matcher
+from vpr_complement.maps.record import open_index
+
+
+def swap(link: Path, target: Path) -> Map:
+    """Point the link at a map, once that has proved able to stand in for the one in use."""
+    new = Map(target.resolve())
+    for path in (link, previous(link)):
+        if path.exists() and not path.is_symlink():
+            raise VprError(f'{path} is no link; choose a new name for one, and launch with it')
+    Matcher(new).verify()
+    if new.ancestors and not new.manifest.get('truth_checked'):
+        _check_renewal(new)
+    if link.exists():
+        old = Map(link.resolve())
+        if old.lineage[0] != new.lineage[0]:
+            raise VprError(f'{target} and {old.path} were not renewed from the same map')
+        if lacking := set(old.records) - set(new.records):
+            raise VprError(f'{target} lacks {choices(lacking)}, which running nodes may use')
+        if old.path != new.path:
+            _point(previous(link), old.path)
+    _point(link, new.path)
+    return new
+
+
+def _point(link: Path, target: Path) -> None:
+    scratch = link.with_name(f'{SCRATCH}.{link.name}')
+    scratch.unlink(missing_ok=True)
+    scratch.symlink_to(os.path.relpath(target, link.parent.resolve()))
+    scratch.replace(link)
+
+
+def _check_renewal(place_map: Map) -> None:
+    """Compare a renewed map's later images with its first ones, as `vpr renew` does beforehand."""
+    owners, places = place_map.appearances.astype(int), place_map.places
+    first = int(np.argmax(np.diff(owners, append=-1) <= 0)) + 1  # The first are in order of place.
+    indexes = {
+        name: open_index(place_map.path, name, record, len(owners))
+        for name, record in place_map.records.items()
+    }
+
+    def frames() -> Iterator[tuple[int, Pose, dict[str, Match]]]:
+        for row in range(first, len(owners)):
+            matches = {}
+            for name, index in indexes.items():
+                if found := index.compare(index.descriptor(row)):
+                    scores = np.full((2, len(places)), np.nan, np.float32)
+                    scores[:, owners[:first]] = np.array(found)[:, :first]
+                    matches[name] = Match(Similarities(*scores))
+            yield 0, places.pose(owners[row]), matches
+
+    if check_matches(places, places.default_radius, frames()).wrong:
+        raise VprError(f'{place_map.path} was renewed on wrong truth: {CAUSES}')
