@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 from setuptools import find_packages, setup
 
 NAME = 'vpr_complement'
-EXECUTABLES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer', 'describe']
+NODES = ['gate', 'technique', 'selector', 'evaluator', 'player', 'viewer']
 
 
 def onnx_runtime() -> str:
@@ -32,7 +32,7 @@ setup(
     python_requires='>=3.10',
     packages=find_packages(include=[NAME, f'{NAME}.*']),
     package_data={
-        NAME: ['py.typed', 'ros/*.xml', 'report/*.html', 'report/*.css', 'longterm/*.yaml']
+        NAME: ['py.typed', 'ros/launch/*.xml', 'report/*.html', 'report/*.css', 'longterm/*.yaml']
     },
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
@@ -79,7 +79,8 @@ setup(
     entry_points={
         'console_scripts': [
             f'vpr = {NAME}.cli.main:main',
-            *(f'vpr_{name} = {NAME}.ros.{name}:main' for name in EXECUTABLES),
+            f'vpr_describe = {NAME}.ros.launch.describe:main',
+            *(f'vpr_{name} = {NAME}.ros.nodes.{name}:main' for name in NODES),
         ]
     },
 )

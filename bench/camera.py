@@ -22,15 +22,15 @@ from sensor_msgs.msg import Image, PointCloud2
 from bench.data import CACHE, image_map, images, print_rows, print_table, scored
 from bench.large import large_map
 from bench.protocol import compare_recall, hits
+from vpr_complement.core.stamps import stamp_of
 from vpr_complement.maps.map import Map
-from vpr_complement.ros.clouds import decode_hypothesis
-from vpr_complement.ros.graph import NodeSpec, robot_graph
-from vpr_complement.ros.isolation import private_domain
-from vpr_complement.ros.messages import image_message
-from vpr_complement.ros.statuses import values_of
-from vpr_complement.ros.supervisor import running
+from vpr_complement.ros.codecs.clouds import decode_hypothesis
+from vpr_complement.ros.codecs.messages import image_message
+from vpr_complement.ros.codecs.statuses import values_of
+from vpr_complement.ros.launch.graph import NodeSpec, robot_graph
+from vpr_complement.ros.launch.isolation import private_domain
+from vpr_complement.ros.launch.supervisor import running
 from vpr_complement.sources.pixels import Raw
-from vpr_complement.sources.pose_messages import stamp_of
 
 PAIR = ('dino_vlad', 'pyramid')
 _SET, _PLACES, _SECONDS = 'gardens_small', 35_000, 20

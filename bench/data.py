@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.core.places import Places
 from vpr_complement.core.records import Match, Similarities, Truth
-from vpr_complement.evaluation.judge import Judge, ScoringSettings
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.scores import find_scores
-from vpr_complement.maps.builder import build_map
+from vpr_complement.geometry.places import Places
+from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.naming import named_techniques
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.truth_file import read_right_places
+from vpr_complement.sources.truth.right_places import read_right_places
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -96,8 +96,8 @@ def scored(name: str) -> Scored:
         }
         np.savez(file, **rows)
     place_map, source = Map(CACHE / name), open_source(DATA / name / 'query')
-    judge = Judge(place_map.places, ScoringSettings(RADII[name]))
-    truths = [judge.truth(pose) for _, pose in source.truth.known()]
+    ground_truth = GroundTruthMatcher(place_map.places, ScoringSettings(RADII[name]))
+    truths = [ground_truth.truth(pose) for _, pose in source.truth.known()]
     return Scored(name, place_map.places, RADII[name], source.is_route, truths, dict(np.load(file)))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from bench.data import PUBLISHED, RADII, print_rows, scored
 from bench.protocol import answers, arrange, calibrated, each_run, hits, seeds, selector_for
-from vpr_complement.core.records import Team, Ticket
-from vpr_complement.evaluation.outcome import Observation, Scorer
+from vpr_complement.core.records import FrameRequest, TechniqueSet
+from vpr_complement.evaluation.outcome import FrameRecord, OutcomeScorer
 
 Recalls = dict[Any, float]
 
@@ -19,9 +19,10 @@ def one_run(name: str, seed: int, style: str) -> Recalls:
     """Give a run's recalls: of each technique and pair, and of the selector."""
     data, order = arrange(scored(name), seed, style)
     frames, truths = calibrated(map(data.matches, order)), [data.truths[q] for q in order]
-    scorer = Scorer(len(data.places))
+    scorer = OutcomeScorer(len(data.places))
     outcomes = [
-        scorer.score(Observation(Ticket(0), *frame)) for frame in zip(frames, truths, strict=True)
+        scorer.score(FrameRecord(FrameRequest(0), *frame))
+        for frame in zip(frames, truths, strict=True)
     ]
     figures: Recalls = {}
     for kind in ('raw', 'calibrated', 'fused'):
@@ -36,8 +37,8 @@ def one_run(name: str, seed: int, style: str) -> Recalls:
         given = answers(selector_for(data, **settings), frames, told)
         figures[variant] = hits([answer.place for answer in given], truths).mean()
         figures[variant, 'tracked'] = hits([a.fix and a.fix.place for a in given], truths).mean()
-        teams = [answer.selection.techniques for answer in given[min(100, len(given) // 2) :]]
-        figures[variant, 'changes'] = 200 * np.mean(list(map(tuple.__ne__, teams, teams[1:])))
+        subsets = [answer.selection.techniques for answer in given[min(100, len(given) // 2) :]]
+        figures[variant, 'changes'] = 200 * np.mean(list(map(tuple.__ne__, subsets, subsets[1:])))
     return figures
 
 
@@ -55,7 +56,7 @@ def _best(figures: Recalls, kind: str = 'calibrated') -> float:
     return max(_of(figures, kind).values())
 
 
-def pairs_below_a_member(figures: Recalls) -> list[Team]:
+def pairs_below_a_member(figures: Recalls) -> list[TechniqueSet]:
     """List the pairs whose recall is over a point below that of a member, calibrated, alone."""
     return [
         pair

@@ -11,8 +11,8 @@ from bench.data import images, print_table
 from bench.networks import NETWORKS, loaded, milliseconds
 from bench.reference import torch_stages
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.techniques.batching import waiting_for
-from vpr_complement.techniques.network import network_input
+from vpr_complement.runtime.batching import waiting_for
+from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
 
 _TIMED, _BATCH = 384, 32

@@ -7,9 +7,9 @@ from sklearn.linear_model import LogisticRegression
 
 from bench.data import print_rows, scored
 from bench.protocol import arrange, calibrated, each_run, selector_for
-from vpr_complement.core.trajectory import SECOND
-from vpr_complement.fusion.integrity import CUES, Integrity
+from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.selector import SelectorSettings
+from vpr_complement.localization.confidence import CUES, ConfidenceModel
 
 ROUTES = {
     'Corridor': ['corridor', 'published/corridor'],
@@ -42,9 +42,9 @@ def one_run(name: str, style: str, seed: int, third: int | None, told: bool) -> 
     for number, (query, hypotheses) in enumerate(
         zip(order, calibrated(map(data.matches, order)), strict=True)
     ):
-        stamp, before = SECOND + number * SECOND // 10, selector.locator.latest
+        stamp, before = SECOND + number * SECOND // 10, selector.localizer.latest
         selector.answer(stamp, hypotheses)
-        located = selector.locator.latest
+        located = selector.localizer.latest
         cues.append(located.cues if located else np.zeros(len(CUES)))
         right.append(bool(located) and located.fix.place in data.truths[query].places)
         news.append(located is not before)
@@ -70,7 +70,7 @@ def fit(routes: list[list[Fixes]]) -> np.ndarray:
 
 def accepted(run: Fixes, weights: np.ndarray) -> np.ndarray:
     """Mark the fixes that give a pose. With truth, the model learns on, as in the selector."""
-    model, marks = Integrity(1.0, weights.tolist()), []
+    model, marks = ConfidenceModel(1.0, weights.tolist()), []
     for cues, right, news in zip(run.cues, run.right, run.news, strict=True):
         marks.append(news and model.probability(cues) >= SelectorSettings.min_confidence)
         if news and run.told:

@@ -8,11 +8,11 @@ import numpy as np
 
 from bench.data import image_map
 from vpr_complement.core.files import write_json
-from vpr_complement.core.places import PLACE
+from vpr_complement.geometry.places import PLACE
 from vpr_complement.maps.map import MANIFEST, Map
 from vpr_complement.maps.record import technique_folder
-from vpr_complement.maps.rows import Rows
-from vpr_complement.maps.vectors import VectorIndex, hartley
+from vpr_complement.maps.search.rows import Rows
+from vpr_complement.maps.search.vectors import VectorIndex, hartley
 from vpr_complement.techniques.technique import unit
 
 _SHARE = 0.3

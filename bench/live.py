@@ -47,4 +47,4 @@ def main() -> None:
     awake, sleeping = ([f'{how}: CPU s', 'Recall@1', 'Selected'] for how in ('Awake', 'Sleeping'))
     with tempfile.TemporaryDirectory() as scratch:
         rows = [measure(*run, Path(scratch)) for run in _RUNS]
-    print_table(['Set', 'Laps', 'Frames', *awake, *sleeping, 'Share of CPU'], rows)
+    print_table(['Set', 'LiveTrajectory', 'Frames', *awake, *sleeping, 'Share of CPU'], rows)

@@ -12,7 +12,7 @@ from bench.data import image_map, images, print_table
 from bench.reference import torch_stages
 from vpr_complement.core.parallel import cores, in_parallel
 from vpr_complement.maps.record import Loader
-from vpr_complement.techniques.network import network_input
+from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.technique import Technique
 from vpr_complement.techniques.view import View
 

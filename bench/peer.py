@@ -15,7 +15,7 @@ import numpy as np
 from bench.reference import describe_batch, vocabulary_of
 from vpr_complement.core.files import natural_order
 from vpr_complement.core.parallel import cores
-from vpr_complement.techniques.network import network_input
+from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 from vpr_complement.techniques.view import View
 

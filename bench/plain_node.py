@@ -10,11 +10,11 @@ from sensor_msgs.msg import Image, PointCloud2
 from bench.large import stored
 from bench.reference import describe_batch, vocabulary_of
 from vpr_complement.core.records import Hypothesis
+from vpr_complement.core.stamps import stamp_of
 from vpr_complement.maps.map import Map
-from vpr_complement.ros.clouds import encode_hypothesis
+from vpr_complement.ros.codecs.clouds import encode_hypothesis
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.pose_messages import stamp_of
-from vpr_complement.techniques.network import network_input
+from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
 
 

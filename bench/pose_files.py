@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.data import CACHE, print_table
 from bench.memory import peak
-from vpr_complement.sources.table import MAX_LINES
+from vpr_complement.sources.truth.table import MAX_LINES
 
 _START, _HZ = 1_700_000_000, 200
 

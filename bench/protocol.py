@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from bench.data import Scored
 from vpr_complement.core.parallel import cores
 from vpr_complement.core.records import Answer, Hypothesis, Match, Truth
-from vpr_complement.core.trajectory import SECOND
+from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 

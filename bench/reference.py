@@ -8,9 +8,9 @@ import torch
 import transformers
 from torch.nn.functional import adaptive_max_pool2d, normalize, one_hot
 
-from vpr_complement.techniques.network import DINOV2_SMALL, RESNET50
-from vpr_complement.techniques.session import Stage
-from vpr_complement.techniques.weights import HubWeights
+from vpr_complement.runtime.session import Stage
+from vpr_complement.runtime.weights import HubWeights
+from vpr_complement.techniques.backbones import DINOV2_SMALL, RESNET50
 
 
 @cache

@@ -11,14 +11,13 @@ import numpy as np
 from bench.data import CACHE, RADII, image_map, images, print_table
 from bench.large import enlarge, stored
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.core.ranking import top
-from vpr_complement.maps.index import Index
+from vpr_complement.core.top_k import spread, top
 from vpr_complement.maps.record import Loader, technique_folder
-from vpr_complement.maps.regions import RegionIndex
-from vpr_complement.maps.rows import Rows
-from vpr_complement.maps.vectors import VectorIndex
-from vpr_complement.techniques.cohog import CoHog
-from vpr_complement.techniques.precision import spread
+from vpr_complement.maps.search.index import Index
+from vpr_complement.maps.search.regions import RegionIndex
+from vpr_complement.maps.search.rows import Rows
+from vpr_complement.maps.search.vectors import VectorIndex
+from vpr_complement.techniques.methods.cohog import CoHog
 from vpr_complement.techniques.view import View
 
 Search = Callable[[np.ndarray], int]

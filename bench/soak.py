@@ -26,23 +26,23 @@ from sensor_msgs.msg import Image, PointCloud2
 
 from bench.data import print_table
 from vpr_complement.core.files import read_json
-from vpr_complement.core.trajectory import SECOND, Pose, Stamp
-from vpr_complement.evaluation.log import Log
-from vpr_complement.maps.builder import build_map
+from vpr_complement.core.records import Pose
+from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
+from vpr_complement.evaluation.run_log import RunLog
+from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
-from vpr_complement.ros.graph import NodeSpec, robot_graph
-from vpr_complement.ros.isolation import private_domain
-from vpr_complement.ros.messages import header, image_message, truth_message
-from vpr_complement.ros.statuses import decode_ticket
-from vpr_complement.ros.supervisor import Supervisor, running
-from vpr_complement.sources.demo import clear, write_drive
+from vpr_complement.ros.codecs.messages import header, image_message, truth_message
+from vpr_complement.ros.codecs.statuses import decode_request
+from vpr_complement.ros.launch.graph import NodeSpec, robot_graph
+from vpr_complement.ros.launch.isolation import private_domain
+from vpr_complement.ros.launch.supervisor import Supervisor, running
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import Raw, decode, shrink
-from vpr_complement.sources.pose_messages import stamp_of
-from vpr_complement.sources.street import Street
-from vpr_complement.techniques.cohog import CoHog
-from vpr_complement.techniques.hog import Hog
+from vpr_complement.sources.synthetic.demo import clear, write_drive
+from vpr_complement.sources.synthetic.street import Street
+from vpr_complement.techniques.methods.cohog import CoHog
+from vpr_complement.techniques.methods.hog import Hog
 
 FRAMES = 100_000
 PLACES, SIDE = 100, 64
@@ -83,7 +83,7 @@ class Drive:
         self._images = node.create_publisher(Image, topics.IMAGE, 5)
         self._truth = node.create_publisher(Odometry, topics.GROUND_TRUTH, 200)
         self._outside = node.create_publisher(PointCloud2, f'{topics.HYPOTHESES}/outside', 32)
-        node.create_subscription(DiagnosticArray, topics.TICKETS, self._on_ticket, 32)
+        node.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, 32)
         node.create_subscription(DiagnosticArray, topics.OUTCOME, self._on_outcome, 32)
         self._step = self._passed = 0
         self._unscored: list[Stamp] = []
@@ -92,7 +92,7 @@ class Drive:
 
     def run(self, frames: int) -> None:
         """Drive, and then wait for the last frame to be scored."""
-        self._until(lambda: self._node.count_subscribers(topics.TICKETS) == len(self._specs))
+        self._until(lambda: self._node.count_subscribers(topics.FRAME_REQUESTS) == len(self._specs))
         self._until(self._truth.get_subscription_count)
         self._until(self._images.get_subscription_count)
         kills = {int(frames * WARM_UP * n / 10): name for n, name in enumerate(_KILLED, 1)}
@@ -154,8 +154,8 @@ class Drive:
         if 'evaluator' not in self._down:
             self._until(lambda: len(self._unscored) <= _LEAD, patience=5, must=False)
 
-    def _on_ticket(self, message: DiagnosticArray) -> None:
-        self._passed = stamp = decode_ticket(message).stamp
+    def _on_request(self, message: DiagnosticArray) -> None:
+        self._passed = stamp = decode_request(message).stamp
         self._unscored.append(stamp)
         cloud = PointCloud2(header=header(stamp))
         if _place(stamp) == 33:
@@ -188,8 +188,8 @@ def _small_map(root: Path) -> Map:
 def _misjudged(run: Path) -> int:
     """Count the logged frames with a truth or an answer that the drive cannot have given them."""
     wrong = 0
-    for frame in Log(run):
-        stamp, pose = frame.ticket.stamp, frame.truth and frame.truth.pose
+    for frame in RunLog(run):
+        stamp, pose = frame.request.stamp, frame.truth and frame.truth.pose
         wrong += bool(pose and not (_has_truth(stamp) and pose.x == _place(stamp)))
         wrong += _is_corrupt(stamp) and bool({'hog', 'cohog'} & set(frame.hypotheses))
     return wrong

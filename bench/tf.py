@@ -11,8 +11,8 @@ from contextlib import closing
 from pathlib import Path
 
 from bench.data import print_table
-from vpr_complement.core.trajectory import SECOND
-from vpr_complement.sources.bag_tf import MAX_TRANSFORMS
+from vpr_complement.core.stamps import SECOND
+from vpr_complement.sources.bags.tf import MAX_TRANSFORMS
 
 _READ = """
 import pathlib, re, sys

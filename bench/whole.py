@@ -8,7 +8,7 @@ import numpy as np
 from bench.data import DATA, RADII, print_rows, print_table
 from bench.process import python, vpr
 from bench.protocol import compare_recall
-from vpr_complement.evaluation.log import Log
+from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
 
@@ -21,7 +21,7 @@ def measure(name: str, device: str) -> tuple[list[object], list[dict[str, object
             'evaluate', place_map, DATA / name / 'query', '--out', run, '--radius', RADII[name]
         ).seconds
         peer = python('bench.peer', DATA / name, place_map, theirs, device).seconds
-        frames, best = list(Log(run)), dict(np.load(theirs))
+        frames, best = list(RunLog(run)), dict(np.load(theirs))
     rows = []
     for technique in DEFAULT_POOL:
         pairs = zip(frames, best[technique], strict=True)

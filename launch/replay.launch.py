@@ -2,7 +2,7 @@
 
 from launch import LaunchDescription
 
-from vpr_complement.ros import launching
+from vpr_complement.ros.launch import actions
 
 PARAMETERS = [
     'map',
@@ -20,4 +20,4 @@ READING = ['image_topic', 'truth_topic', 'base_frame', 'truth_frame', 'truth', '
 
 def generate_launch_description() -> LaunchDescription:
     """Start the graph and the player. The nodes always take their time from the player's clock."""
-    return launching.replay(PARAMETERS + READING)
+    return actions.replay(PARAMETERS + READING)

@@ -2,7 +2,7 @@
 
 from launch import LaunchDescription
 
-from vpr_complement.ros import launching
+from vpr_complement.ros.launch import actions
 
 PARAMETERS = [
     'map',
@@ -26,4 +26,4 @@ TOPICS = {
 
 def generate_launch_description() -> LaunchDescription:
     """Start the graph."""
-    return launching.robot(PARAMETERS, TOPICS)
+    return actions.robot(PARAMETERS, TOPICS)

@@ -7,7 +7,7 @@ import numpy as np
 from rosbags.rosbag2 import CompressionFormat, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from vpr_complement.core.trajectory import SECOND
+from vpr_complement.core.stamps import SECOND
 
 STORE = get_typestore(Stores.ROS2_HUMBLE)
 TICK = SECOND // 10

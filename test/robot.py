@@ -13,15 +13,15 @@ from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CompressedImage, PointCloud2, PointField
 from support import until
 
-from vpr_complement.core.trajectory import SECOND, Pose
+from vpr_complement.core.records import Pose
+from vpr_complement.core.stamps import SECOND, stamp_of
 from vpr_complement.ros import topics
-from vpr_complement.ros.graph import robot_graph
-from vpr_complement.ros.isolation import private_domain
-from vpr_complement.ros.messages import as_bytes, header, truth_message
-from vpr_complement.ros.statuses import values_of
-from vpr_complement.ros.supervisor import running
+from vpr_complement.ros.codecs.messages import as_bytes, header, truth_message
+from vpr_complement.ros.codecs.statuses import values_of
+from vpr_complement.ros.launch.graph import robot_graph
+from vpr_complement.ros.launch.isolation import private_domain
+from vpr_complement.ros.launch.supervisor import running
 from vpr_complement.sources.detect import open_source
-from vpr_complement.sources.pose_messages import stamp_of
 
 
 class Robot:

@@ -15,9 +15,8 @@ import numpy as np
 import pytest
 
 from vpr_complement.cli.main import main
-from vpr_complement.core.places import Places
-from vpr_complement.core.records import Hypothesis
-from vpr_complement.core.trajectory import Pose
+from vpr_complement.core.records import Hypothesis, Pose
+from vpr_complement.geometry.places import Places
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get('VPR_DATA', ROOT.parent / 'shared' / 'data'))

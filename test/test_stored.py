@@ -7,9 +7,9 @@ import pytest
 from support import ROOT, summary, vpr
 
 from vpr_complement.evaluation.evaluator import Evaluator, recording
-from vpr_complement.evaluation.log import Log
+from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.map import Map
-from vpr_complement.maps.vectors import VectorIndex, _sketch
+from vpr_complement.maps.search.vectors import VectorIndex, _sketch
 
 
 def unpack(version, folder):
@@ -22,7 +22,7 @@ def test_a_stored_map_run_and_selection_still_open(tmp_path, version):
     unpack(version, tmp_path)
     place_map, query, selection = (tmp_path / name for name in ('map', 'query', 'selection.yaml'))
     vpr('evaluate', place_map, query, '--out', tmp_path / 'again', '--selection', selection)
-    for then, now in zip(Log(tmp_path / 'run'), Log(tmp_path / 'again'), strict=True):
+    for then, now in zip(RunLog(tmp_path / 'run'), RunLog(tmp_path / 'again'), strict=True):
         for name, hypothesis in then.hypotheses.items():
             assert now.hypotheses[name].scores == pytest.approx(hypothesis.scores, abs=5e-3)
     vpr('report', tmp_path / 'run', '--out', tmp_path / 'report')
@@ -40,7 +40,7 @@ def test_stored_sketches_checkpoints_and_trained_techniques_still_serve(tmp_path
         np.load(tmp_path / f'map/techniques/hog/{name}.npy') for name in ('descriptors', 'sketches')
     )
     assert np.unpackbits(_sketch(codes, 8 * sketches.shape[1]) ^ sketches).mean() < 1e-3
-    before, log = summary(tmp_path / 'run'), Log(tmp_path / 'run')
+    before, log = summary(tmp_path / 'run'), RunLog(tmp_path / 'run')
     assert log.checkpoint()[0] == 4
     with recording(log.path, Evaluator(log.info, log.places), log.places) as evaluator:
         assert evaluator.summary()['pairs'] == before['pairs']

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Ticket, normalised
+from vpr_complement.core.records import FrameRequest, normalised
 from vpr_complement.evaluation.importer import Imported, common_shape
-from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.scores import from_descriptors, from_matrix
-from vpr_complement.sources.truth_file import right_places
+from vpr_complement.sources.truth.right_places import right_places
 from vpr_complement.study.dataset import Dataset
-from vpr_complement.study.inference import (
+from vpr_complement.study.metrics import bounds, precision_recall
+from vpr_complement.study.recommendation import Recommendation, recommend
+from vpr_complement.study.runs import Run, set_size
+from vpr_complement.study.statistics import (
     difference_interval,
     holm,
     mcnemar,
     recall_interval,
     table,
 )
-from vpr_complement.study.metrics import bounds, precision_recall
-from vpr_complement.study.recommendation import Recommendation, recommend
-from vpr_complement.study.runs import Run, set_size
 from vpr_complement.study.tables import Rows, all_tables
 
 __all__ = [
@@ -69,7 +69,7 @@ def dataset(
     ]
     right = right_places(truth, *common_shape(wrapped), 'the truth')
     imported = Imported(wrapped, right, distances=[normalised(key) for key in distances])
-    frames = (Observation(Ticket(stamp), found, known) for stamp, found, known in imported)
+    frames = (FrameRecord(FrameRequest(stamp), found, known) for stamp, found, known in imported)
     techniques = imported.techniques
     return Dataset(
         name, imported.info, imported.places, techniques, frames, set_size(len(techniques))

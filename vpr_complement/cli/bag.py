@@ -6,7 +6,7 @@ from pathlib import Path
 from vpr_complement.cli.shared import add_output, add_settings, progress
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
-from vpr_complement.sources.bag_writer import IMAGE_TOPIC, TRUTH_TOPIC, write_bag
+from vpr_complement.sources.bags.writer import IMAGE_TOPIC, TRUTH_TOPIC, write_bag
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
 

@@ -13,8 +13,8 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.core.output import OutputKind
 from vpr_complement.report.output import PAGE
-from vpr_complement.ros.supervisor import has_ros
-from vpr_complement.sources.demo import CONDITIONS, METRES, render_demo
+from vpr_complement.ros.launch.supervisor import has_ros
+from vpr_complement.sources.synthetic.demo import CONDITIONS, METRES, render_demo
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 
 _MARKER = 'SYNTHETIC.txt'

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.ros.checkup import examine
+from vpr_complement.ros.doctor import examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,10 +10,10 @@ from vpr_complement.core.output import keep_apart
 from vpr_complement.core.records import Truth
 from vpr_complement.core.settings import make_settings, names
 from vpr_complement.evaluation.evaluator import Evaluator, describe_run, new_run, recording
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.importer import is_route
-from vpr_complement.evaluation.judge import Judge, ScoringSettings
 from vpr_complement.evaluation.pipeline import Pipeline, match_frames
-from vpr_complement.fusion.choice import read_choice
+from vpr_complement.fusion.selection_file import read_selection_file
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.queries import lists_places, open_listed_queries, open_queries
@@ -28,10 +28,12 @@ def run(arguments: argparse.Namespace) -> None:
     places, scoring = place_map.places, make_settings(ScoringSettings, given)
     choice = None
     if arguments.selection:
-        choice = read_choice(Path(arguments.selection), place_map.map_id, place_map.ancestors)
+        choice = read_selection_file(
+            Path(arguments.selection), place_map.map_id, place_map.ancestors
+        )
     techniques = place_map.choose(names(arguments.techniques or ''))
     path, options = Path(arguments.source), make_settings(SourceOptions, given)
-    judge, right = Judge(places, scoring), None
+    ground_truth, right = GroundTruthMatcher(places, scoring), None
     if lists_places(place_map, options):
         source, right = open_listed_queries(place_map, path, options)
         info = describe_run(place_map, arguments.source, scoring, route=False)
@@ -41,7 +43,13 @@ def run(arguments: argparse.Namespace) -> None:
         info = describe_run(place_map, arguments.source, scoring, route=source.is_route)
     settings = make_settings(SelectorSettings, given)
     selector = Selector(
-        places, techniques, judge.radius, settings, route=info.route, choice=choice, frozen=True
+        places,
+        techniques,
+        ground_truth.radius,
+        settings,
+        route=info.route,
+        choice=choice,
+        frozen=True,
     )
     matcher = Matcher(place_map, techniques)
 
@@ -53,7 +61,11 @@ def run(arguments: argparse.Namespace) -> None:
             for number, (frame, matches, pictures) in enumerate(
                 progress(matched, 'Scoring frames', len(source))
             ):
-                truth = Truth(right[number]) if right else judge.truth(source.truth.at(frame.stamp))
+                truth = (
+                    Truth(right[number])
+                    if right
+                    else ground_truth.truth(source.truth.at(frame.stamp))
+                )
                 pipeline.step(frame.stamp, matches, truth, pictures)
             evaluator.finish()
         warnings = check_run(folder, lambda: source)

@@ -12,11 +12,11 @@ from vpr_complement.core.records import normalised
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.evaluator import Evaluator, new_run, recording
 from vpr_complement.evaluation.importer import Imported, common_shape
-from vpr_complement.evaluation.log import LOG, Log
 from vpr_complement.evaluation.pipeline import Pipeline
+from vpr_complement.evaluation.run_log import LOG, RunLog
 from vpr_complement.evaluation.scores import find_scores
 from vpr_complement.fusion.selector import Selector, SelectorSettings
-from vpr_complement.sources.truth_file import read_right_places
+from vpr_complement.sources.truth.right_places import read_right_places
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Score the results as if they came frame by frame."""
     inputs, truth = arguments.inputs, arguments.truth
-    runs = [Log(path) for path in inputs if (path / LOG).exists()]
+    runs = [RunLog(path) for path in inputs if (path / LOG).exists()]
     scores = [
         each for path in inputs if not (path / LOG).exists() for each in find_scores(path, truth)
     ]
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
         info = dataclasses.replace(info, route=arguments.route)
     settings = make_settings(SelectorSettings, vars(arguments))
     selector = Selector(
-        places, imported.techniques, info.radius_for(places), settings, route=info.route
+        places, imported.techniques, places.radius(info.radius), settings, route=info.route
     )
 
     keep_apart(arguments.out, *inputs, truth)

@@ -15,12 +15,12 @@ from vpr_complement.core.settings import make_settings
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.queries import check_source
 from vpr_complement.report.route import draw_route
-from vpr_complement.sources.any_bag import AnyBag
-from vpr_complement.sources.bag_files import bag_files
+from vpr_complement.sources.bags.any_bag import AnyBag
+from vpr_complement.sources.bags.files import bag_files
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.inspection import Inspection, rate
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.sources.truth_file import benchmark_truth
+from vpr_complement.sources.truth.right_places import benchmark_truth
 
 _NOTHING = np.zeros((0, 2))
 
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     if place_map and place_map.places.located and inspection.poses:
         try:
-            check_source(place_map, source, vouched=bool(options.truth_frame))
+            check_source(place_map, source, overridden=bool(options.truth_frame))
             radius, places = place_map.places.default_radius, place_map.places.positions[:, :2]
             on_map = np.array([len(place_map.places.near(p, radius)) > 0 for p in inspection.poses])
             found['map'] = {'radius': radius, 'overlap': on_map.mean()}

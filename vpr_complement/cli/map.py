@@ -13,12 +13,12 @@ from vpr_complement.cli.shared import (
 from vpr_complement.core.cluster import workers
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
-from vpr_complement.maps.builder import build_map
+from vpr_complement.maps.building.builder import build_map
+from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
-from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.sources.truth_file import benchmark_truth
+from vpr_complement.sources.truth.right_places import benchmark_truth
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
 
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='go on even if most frames are unreadable, blank or without a pose',
     )
     add_scheduler(parser)
-    add_settings(parser, 'places', Sampling)
+    add_settings(parser, 'places', KeyframePolicy)
     add_settings(parser, 'source', SourceOptions)
 
 
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     given, out = vars(arguments), arguments.out
     listed = arguments.techniques or ','.join(DEFAULT_POOL)
     techniques = named_techniques(listed)
-    sampling = make_settings(Sampling, given) if arguments.spacing or arguments.turn else None
+    sampling = make_settings(KeyframePolicy, given) if arguments.spacing or arguments.turn else None
     source = open_source(arguments.source, make_settings(SourceOptions, given))
     located = source.truth.has_poses() or not benchmark_truth(arguments.source)
     located = located and not arguments.no_poses

@@ -9,10 +9,10 @@ from vpr_complement.cli.shared import add_settings
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.evaluator import new_run
-from vpr_complement.ros.graph import replay_graph
-from vpr_complement.ros.isolation import private_domain
+from vpr_complement.ros.launch.graph import replay_graph
+from vpr_complement.ros.launch.isolation import private_domain
+from vpr_complement.ros.launch.supervisor import require_ros, running
 from vpr_complement.ros.parameters import GraphParameters, PlayerParameters
-from vpr_complement.ros.supervisor import require_ros, running
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from vpr_complement.cli.shared import add_output
 from vpr_complement.core.output import keep_apart, writing
 from vpr_complement.core.settings import make_settings
-from vpr_complement.evaluation.judge import ScoringSettings
+from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.report.output import PAGE, REPORT
 from vpr_complement.report.page import SELECTION, build_report
 from vpr_complement.study.runs import Run, dataset_names

@@ -10,8 +10,8 @@ from vpr_complement.cli.shared import add_output, add_settings
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_json
 from vpr_complement.evaluation.evaluator import SUMMARY
-from vpr_complement.evaluation.judge import ScoringSettings
-from vpr_complement.evaluation.log import Log
+from vpr_complement.evaluation.ground_truth import ScoringSettings
+from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.evaluation.staleness import in_words
 from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.fusion.selector import SelectorSettings
@@ -55,9 +55,9 @@ def check_run(run: Path, source: Callable[[], Source] | None = None) -> list[str
 
     The source is read again only if there are frames that nothing matched, to say why.
     """
-    summary, log, warnings = read_json(run / SUMMARY), Log(run), []
+    summary, log, warnings = read_json(run / SUMMARY), RunLog(run), []
     name = summary['source']
-    silent = {f.ticket.stamp for f in log if all(h.best is None for h in f.hypotheses.values())}
+    silent = {f.request.stamp for f in log if all(h.best is None for h in f.hypotheses.values())}
     if source is not None and silent:
         found = faults.image_faults(frame for frame in source().frames() if frame.stamp in silent)
         faults.refuse_most(found, summary['frames'], name)
@@ -70,7 +70,7 @@ def check_run(run: Path, source: Callable[[], Source] | None = None) -> list[str
             f'no frame of {name} is in range of any place, so the figures mean nothing: '
             "raise --radius, or give truth in the map's frame"
         )
-    check = check_frames(log.places, log.info.radius_for(log.places), log)
+    check = check_frames(log.places, log.places.radius(log.info.radius), log)
     check.require_sound(name)
     warnings += [f'{each}; vpr report leaves them out' for each in check.findings()[:_SHOWN]]
     return warnings + [in_words(part) for part in summary['stale'][:_SHOWN]]

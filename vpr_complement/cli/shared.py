@@ -23,8 +23,9 @@ def add_settings(parser: argparse.ArgumentParser, title: str, kind: type, *only:
         if isinstance(field.default, bool):
             group.add_argument(flag, action='store_true', default=None, help=text)
         else:
-            shown = field.default and field.default != -1
-            group.add_argument(flag, help=f'{text} (default: {field.default})' if shown else text)
+            group.add_argument(
+                flag, help=f'{text} (default: {field.default})' if field.default else text
+            )
 
 
 def add_output(parser: argparse.ArgumentParser, what: str, default: str = '') -> None:

@@ -10,11 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 from vpr_complement.maps.naming import FORMS, named_techniques
-from vpr_complement.sources.street import Street
-from vpr_complement.techniques.export import exported
-from vpr_complement.techniques.own_code import OwnCode, entry_points
+from vpr_complement.runtime.export import exported
+from vpr_complement.runtime.session import Session
+from vpr_complement.sources.synthetic.street import Street
+from vpr_complement.techniques.plugins.python_class import OwnCode, entry_points
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
-from vpr_complement.techniques.session import Session
 from vpr_complement.techniques.technique import Technique
 from vpr_complement.techniques.view import View
 

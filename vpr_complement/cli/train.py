@@ -8,8 +8,8 @@ from vpr_complement.cli.shared import add_output, add_settings, progress
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
+from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
-from vpr_complement.maps.sampling import Sampling
 from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.source import SourceOptions
 from vpr_complement.training.trainer import TRAINED_TECHNIQUE, Trainer, TrainingSettings
@@ -23,14 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, 'technique')
     parser.add_argument('--technique', default='gem', help=f'{FORMS} (default: gem)')
     add_settings(parser, 'training', TrainingSettings)
-    add_settings(parser, 'frames', Sampling)
+    add_settings(parser, 'frames', KeyframePolicy)
     add_settings(parser, 'source', SourceOptions)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Train, or resume training."""
     given, out = vars(arguments), arguments.out
-    settings, sampling = make_settings(TrainingSettings, given), make_settings(Sampling, given)
+    settings, sampling = (
+        make_settings(TrainingSettings, given),
+        make_settings(KeyframePolicy, given),
+    )
     techniques = list(named_techniques(arguments.technique).values())
     if len(techniques) != 1:
         raise VprError(f'--technique must name one technique, not {len(techniques)}')

@@ -1,1 +1,1 @@
-"""Records, poses, joining by stamp and errors. Imports nothing else of the package."""
+"""Records, settings, errors, files, parallel work, and joining messages by stamp."""

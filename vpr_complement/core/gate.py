@@ -6,9 +6,9 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
-from vpr_complement.core.joiner import Joiner
-from vpr_complement.core.records import Selection, Ticket
-from vpr_complement.core.trajectory import Stamp
+from vpr_complement.core.records import FrameRequest, Selection
+from vpr_complement.core.stamps import Stamp
+from vpr_complement.core.synchronizer import StampSynchronizer
 
 Payload = TypeVar('Payload')
 
@@ -31,7 +31,7 @@ class Gate(Generic[Payload]):
         self.selection = Selection((), '')
         """The selector's latest word, which says who sleeps."""
         self.received = self.passed = self.dropped = self.repeated = 0
-        self._joiner: Joiner[None] = Joiner(deadline)
+        self._synchronizer: StampSynchronizer[None] = StampSynchronizer(deadline)
         self._held: tuple[Stamp, Payload] | None = None
         self._last_stamp: Stamp | None = None
         self._reported = 0
@@ -49,32 +49,34 @@ class Gate(Generic[Payload]):
 
     def answered(self, stamp: Stamp, technique: str, now: float) -> None:
         """Note that a technique, or the selector, has answered a frame."""
-        self._joiner.add(stamp, technique, None, now)
-        if stamp in self._released and now - self._released[stamp] <= self._joiner.deadline:
+        self._synchronizer.add(stamp, technique, None, now)
+        if stamp in self._released and now - self._released[stamp] <= self._synchronizer.deadline:
             self.alive.add(technique)
             self.silent.discard(technique)
 
-    def release(self, now: float) -> tuple[Ticket, Payload] | None:
+    def release(self, now: float) -> tuple[FrameRequest, Payload] | None:
         """Give the next frame to answer, if it is time for one."""
-        if done := self._joiner.pop(now):
+        if done := self._synchronizer.pop(now):
             self.silent |= done.waiting
             self.alive -= done.waiting
-        if self._held is None or len(self._joiner):
+        if self._held is None or len(self._synchronizer):
             return None
         (stamp, payload), self._held = self._held, None
         asleep = self.selection.asleep
         expected = frozenset(self.alive - asleep - {SELECTOR})
         dropped, self._reported = self.dropped - self._reported, self.dropped
         self.passed += 1
-        ticket = Ticket(stamp, expected, asleep, self.selection.summoned, dropped, self.received)
-        self._joiner.open(ticket, now, self.alive & {SELECTOR})
+        request = FrameRequest(
+            stamp, expected, asleep, self.selection.summoned, dropped, self.received
+        )
+        self._synchronizer.open(request, now, self.alive & {SELECTOR})
         self._released[stamp] = now
         if len(self._released) > _REMEMBERED:
             self._released.popitem(last=False)
-        return ticket, payload
+        return request, payload
 
 
-class Census:
+class DropCounter:
     """Counts as dropped the frames whose tickets were missed, as they are during a restart."""
 
     def __init__(self, counted: int = 0) -> None:
@@ -84,8 +86,8 @@ class Census:
         """Start from the frames that a run has counted already, unless tickets have come since."""
         self._number = self._number or counted
 
-    def settle(self, ticket: Ticket) -> Ticket:
+    def settle(self, request: FrameRequest) -> FrameRequest:
         """Give the next ticket that is scored, with every frame since the last as dropped."""
-        between, self._number = ticket.number - self._number - 1, ticket.number
+        between, self._number = request.number - self._number - 1, request.number
         # A restarted gate numbers from 1 again.
-        return dataclasses.replace(ticket, dropped=max(between, ticket.dropped))
+        return dataclasses.replace(request, dropped=max(between, request.dropped))

@@ -7,14 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vpr_complement.core.trajectory import Pose, Stamp
+from vpr_complement.core.stamps import Stamp
+
+
+class Pose(NamedTuple):
+    """The robot's base in metres and radians, ENU. An unknown yaw is NaN."""
+
+    x: float
+    y: float
+    z: float = 0.0
+    yaw: float = math.nan
+
+
+NOWHERE = Pose(math.nan, math.nan, math.nan)
 
 NAME = re.compile(r'[a-z][a-z0-9_]*')
 """A technique's name, which must be valid in a topic."""
 MAX_TECHNIQUES = 32
 TOP_K = 25
 
-Team = tuple[str, ...]
+TechniqueSet = tuple[str, ...]
 """Techniques that are fused together, in alphabetical order."""
 
 
@@ -35,7 +47,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class FrameRequest:
     """The gate's word that a frame is to be answered, and by whom."""
 
     stamp: Stamp
@@ -93,7 +105,7 @@ class Hypothesis:
 class Selection:
     """The techniques fused for a frame, why, and who may rest on the next."""
 
-    techniques: Team
+    techniques: TechniqueSet
     reason: str
     asleep: frozenset[str] = frozenset()
     summoned: frozenset[str] = frozenset()

@@ -7,12 +7,15 @@ from typing import Any, TypeVar
 
 from vpr_complement.core.errors import VprError
 
-Value = TypeVar('Value', bool, int, float, str, tuple[str, ...])
+Value = TypeVar('Value', bool, int, float, str, tuple[str, ...], None)
 Settings = TypeVar('Settings')
 
 
 def setting(default: Value, description: str, least: float = 0, most: float = math.inf) -> Value:
-    """Declare a field of a settings dataclass. Its type is its default's."""
+    """Declare a field of a settings dataclass.
+
+    Its type is that of its default. A default of None stands for a number that is worked out later.
+    """
     metadata = {'description': description, 'least': least, 'most': most}
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -45,8 +48,8 @@ def _convert(field: dataclasses.Field[Any], value: Any) -> Any:
     except (TypeError, ValueError):
         raise VprError(f'{field.name} cannot be {value!r}') from None
     fits = number.is_integer() if isinstance(default, int) else math.isfinite(number)
-    if not (fits and (least <= number <= most or number == default)):
+    if not (fits and least <= number <= most):
         kind = 'a whole number' if isinstance(default, int) else 'a number'
         span = f'from {least:g} to {most:g}' if math.isfinite(most) else f'of at least {least:g}'
         raise VprError(f'{field.name} must be {kind} {span}, not {value!r}')
-    return number if isinstance(default, float) else int(number)
+    return int(number) if isinstance(default, int) else number

@@ -9,14 +9,14 @@ from typing import Any
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import locked, read_json, write_json
 from vpr_complement.core.output import OutputKind, is_vacant, writing
-from vpr_complement.core.places import Places
-from vpr_complement.core.records import Team
-from vpr_complement.evaluation.judge import ScoringSettings
-from vpr_complement.evaluation.log import LOG, VERSION, Log, LogWriter, RunInfo
-from vpr_complement.evaluation.outcome import Observation, Outcome, Scorer
+from vpr_complement.core.records import TechniqueSet
+from vpr_complement.evaluation.ground_truth import ScoringSettings
+from vpr_complement.evaluation.outcome import FrameRecord, Outcome, OutcomeScorer
+from vpr_complement.evaluation.recall_counter import Figures, RecallCounter, restored
+from vpr_complement.evaluation.run_log import LOG, VERSION, RunInfo, RunLog, RunLogWriter
 from vpr_complement.evaluation.staleness import Staleness
-from vpr_complement.evaluation.tally import Figures, Tally, restored
 from vpr_complement.evaluation.truth_check import TruthCheck
+from vpr_complement.geometry.places import Places
 from vpr_complement.maps.map import Map
 
 SUMMARY = 'summary.json'
@@ -24,7 +24,7 @@ LEARNT = 'learnt.yaml'
 _CHECKPOINT = 2000
 """Frames. A restart reads at most this many, however long the run."""
 
-Illustrate = Callable[[Observation], dict[str, bytes]]
+Illustrate = Callable[[FrameRecord], dict[str, bytes]]
 """Gives the pictures of a frame that is worth showing."""
 
 
@@ -39,7 +39,7 @@ def describe_run(place_map: Map, source: str, scoring: ScoringSettings, *, route
     return RunInfo(place_map.map_id, source, radius, scoring.heading, route, techniques)
 
 
-def illustrate(place_map: Map, frame: Observation, picture: bytes) -> dict[str, bytes]:
+def illustrate(place_map: Map, frame: FrameRecord, picture: bytes) -> dict[str, bytes]:
     """Put a frame's thumbnail beside those of each technique's best place."""
     best = {name: each.best for name, each in frame.hypotheses.items()}
     found = {name: place_map.thumbnail(place) for name, place in best.items() if place is not None}
@@ -53,19 +53,19 @@ class Evaluator:
         self.info = info
         self.finished = False
         """Whether the source was seen to its end."""
-        self.log: LogWriter | None = None
-        self._scorer = Scorer(len(places))
-        self._whole, self._recent = Tally(), Tally(window)
-        self._selected: Team = ()
+        self.log: RunLogWriter | None = None
+        self._scorer = OutcomeScorer(len(places))
+        self._whole, self._recent = RecallCounter(), RecallCounter(window)
+        self._selected: TechniqueSet = ()
         self._changes = 0
         self._rescues: Counter[tuple[str, str]] = Counter()
         self.staleness = Staleness(places)
-        self.truth_check = TruthCheck(places, info.radius_for(places))
+        self.truth_check = TruthCheck(places, places.radius(info.radius))
         self.max_log_size = 0.0
         """Megabytes, beyond which the log loses its oldest frames. The figures keep them."""
         self._logged = 0
 
-    def add(self, frame: Observation, pictures: Illustrate | None = None) -> Outcome:
+    def add(self, frame: FrameRecord, pictures: Illustrate | None = None) -> Outcome:
         """Score a frame, count it and log it."""
         outcome = self._scorer.score(frame)
         worth_showing = self._is_rare_rescue(outcome)
@@ -73,11 +73,11 @@ class Evaluator:
             self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
         self._whole.add(frame, outcome)
         self._recent.add(frame, outcome)
-        if frame.answer and (team := frame.answer.selection.techniques):
-            self._changes += self._selected not in ((), team)
-            self._selected = team
+        if frame.answer and (subset := frame.answer.selection.techniques):
+            self._changes += self._selected not in ((), subset)
+            self._selected = subset
         check = self.truth_check
-        check.add(frame.ticket.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
+        check.add(frame.request.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
         if self.info.route:
             self.staleness.add(frame, truth_is_wrong=bool(frame.truth) and check.contradicted)
         if self.log:
@@ -142,7 +142,7 @@ class Evaluator:
 
 
 def _run_contents(folder: Path) -> list[Path]:
-    Log(folder)  # Refuses any other database.
+    RunLog(folder)  # Refuses any other database.
     return [folder / name for name in (LOG, f'{LOG}-wal', f'{LOG}-shm', SUMMARY, LEARNT)]
 
 
@@ -160,7 +160,7 @@ def new_run(out: Path, map_id: int, source: str, *, overwrite: bool) -> Iterator
         yield out
         return
     if RUN.files_in(out):
-        info = Log(out).info
+        info = RunLog(out).info
         finished = (out / SUMMARY).exists() and read_json(out / SUMMARY)['finished']
         overwrite |= (info.map_id, info.source) == (map_id, source) and not finished
     with writing(out, RUN, overwrite=overwrite) as folder:
@@ -177,8 +177,8 @@ def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evalu
         RUN.check(run, overwrite=False)
     with locked(run):
         if (run / LOG).exists():
-            _catch_up(evaluator, Log(run))
-        evaluator.log = LogWriter(run, evaluator.info, places)
+            _catch_up(evaluator, RunLog(run))
+        evaluator.log = RunLogWriter(run, evaluator.info, places)
         try:
             write_json(run / SUMMARY, evaluator.summary())
             yield evaluator
@@ -187,7 +187,7 @@ def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evalu
             write_json(run / SUMMARY, evaluator.summary())
 
 
-def _catch_up(evaluator: Evaluator, log: Log) -> None:
+def _catch_up(evaluator: Evaluator, log: RunLog) -> None:
     for key in ('map_id', 'radius', 'heading'):
         then, now = getattr(log.info, key), getattr(evaluator.info, key)
         if then != now:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.places import MAX_PLACES, Places
 from vpr_complement.core.records import MAX_TECHNIQUES, Hypothesis, Truth
-from vpr_complement.core.trajectory import SECOND, Stamp
-from vpr_complement.evaluation.log import Log, RunInfo
+from vpr_complement.core.stamps import SECOND, Stamp
+from vpr_complement.evaluation.run_log import RunInfo, RunLog
 from vpr_complement.evaluation.scores import Scores
 from vpr_complement.fusion.calibration import Calibrators
+from vpr_complement.geometry.places import MAX_PLACES, Places
 
 _CHECKED = 200
 
@@ -25,7 +25,7 @@ def is_route(right: Sequence[np.ndarray]) -> bool:
     return sum(shared) > len(right) / 2
 
 
-def common_shape(scores: Sequence[Scores], runs: Sequence[Log] = ()) -> tuple[int, int]:
+def common_shape(scores: Sequence[Scores], runs: Sequence[RunLog] = ()) -> tuple[int, int]:
     """Give the number of queries and places, refusing results that differ in either."""
     shapes = [(str(run.path), (len(run), len(run.places))) for run in runs]
     (first, shape), *others = shapes + [(each.origin, each.shape) for each in scores]
@@ -47,7 +47,7 @@ class Imported:
         self,
         scores: Sequence[Scores],
         right: Sequence[np.ndarray] | None,
-        runs: Sequence[Log] = (),
+        runs: Sequence[RunLog] = (),
         distances: Collection[str] = (),
         source: str = '',
     ) -> None:
@@ -86,7 +86,7 @@ class Imported:
             for frame in frames:
                 hypotheses |= frame.hypotheses
             yield (
-                frames[0].ticket.stamp if frames else SECOND + query * SECOND // 10,
+                frames[0].request.stamp if frames else SECOND + query * SECOND // 10,
                 hypotheses,
                 truth,
             )
@@ -109,7 +109,7 @@ class Imported:
             raise VprError(f'--distances names {choices(unknown)}; choices: {choices(origins)}')
         return sorted(origins)
 
-    def _check_same_queries(self, run: Log) -> None:
+    def _check_same_queries(self, run: RunLog) -> None:
         def listed(truth: Truth | None) -> list[int] | None:
             return truth.places.tolist() if truth else None
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.core.records import Frame, Hypothesis, Match, Selection, Ticket, Truth
-from vpr_complement.core.trajectory import Stamp
+from vpr_complement.core.records import Frame, FrameRequest, Hypothesis, Match, Selection, Truth
+from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.evaluator import Evaluator, Illustrate, illustrate
-from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector
 from vpr_complement.maps.map import Map
@@ -32,7 +32,7 @@ class Pipeline:
         matches: Mapping[str, Match],
         truth: Truth | None,
         pictures: Illustrate | None = None,
-    ) -> Observation:
+    ) -> FrameRecord:
         """Take a frame's similarities. Those of sleeping techniques are not looked at."""
         awake = {
             name: match for name, match in matches.items() if name not in self._selection.asleep
@@ -45,13 +45,15 @@ class Pipeline:
         hypotheses: Mapping[str, Hypothesis],
         truth: Truth | None,
         pictures: Illustrate | None = None,
-    ) -> Observation:
+    ) -> FrameRecord:
         """Take a frame's hypotheses."""
         asleep, summoned = self._selection.asleep, self._selection.summoned
-        ticket = Ticket(stamp, frozenset(self.selector.fuser.techniques) - asleep, asleep, summoned)
+        request = FrameRequest(
+            stamp, frozenset(self.selector.fuser.techniques) - asleep, asleep, summoned
+        )
         answer = self.selector.answer(stamp, hypotheses)
         self._selection = answer.selection
-        frame = Observation(ticket, hypotheses, truth, answer)
+        frame = FrameRecord(request, hypotheses, truth, answer)
         self.evaluator.add(frame, pictures)
         self.selector.learn(stamp, truth)
         return frame
@@ -62,7 +64,7 @@ def match_frames(
 ) -> Iterator[tuple[Frame, dict[str, Match], Illustrate | None]]:
     """Match frames on every core, in order. An unreadable frame has no matches."""
 
-    def pictures(image: np.ndarray, frame: Observation) -> dict[str, bytes]:
+    def pictures(image: np.ndarray, frame: FrameRecord) -> dict[str, bytes]:
         return illustrate(place_map, frame, thumbnail(image))
 
     def match(frame: Frame) -> tuple[Frame, dict[str, Match], Illustrate | None]:

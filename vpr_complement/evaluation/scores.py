@@ -10,9 +10,9 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Match, Similarities, normalised
-from vpr_complement.maps.vectors import VectorIndex
-from vpr_complement.sources.arrays import read_array
-from vpr_complement.sources.truth_file import BENCHMARK_TRUTH
+from vpr_complement.maps.search.vectors import VectorIndex
+from vpr_complement.sources.truth.arrays import read_array
+from vpr_complement.sources.truth.right_places import BENCHMARK_TRUTH
 from vpr_complement.techniques.technique import unit
 
 _BENCHMARK_FILES = ('precomputed_data_corrected.npy', 'precomputed_data.npy')

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vpr_complement.core.places import Places
-from vpr_complement.core.stamps import iso_time
-from vpr_complement.core.trajectory import Stamp
-from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.core.stamps import Stamp, iso_time
+from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.geometry.places import Places
 
 _STRETCH, _MOST_STRETCHES = 10, 4000
 _ENOUGH, _RECENT, _BASELINE = 8, 12, 40
@@ -45,12 +44,12 @@ class Staleness:
         self._lost = 0, 0
         """Frames in motion since the last trusted fix, and the first one's stamp."""
 
-    def add(self, frame: Observation, *, truth_is_wrong: bool) -> None:
+    def add(self, frame: FrameRecord, *, truth_is_wrong: bool) -> None:
         """Take a frame. A miss against wrong truth says nothing about the map."""
         if truth_is_wrong:
             self._held.clear()
             return
-        answer, stamp = frame.answer, frame.ticket.stamp
+        answer, stamp = frame.answer, frame.request.stamp
         if answer is None or answer.place is None or answer.fix is None:
             return
         if frame.truth:

@@ -16,13 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.places import Places
-from vpr_complement.core.records import Hypothesis, Match
-from vpr_complement.core.stamps import iso_time
-from vpr_complement.core.trajectory import Pose, Stamp
-from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.core.records import Hypothesis, Match, Pose
+from vpr_complement.core.stamps import Stamp, iso_time
+from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.fuser import Fuser
+from vpr_complement.geometry.places import Places
 
 
 @dataclass(frozen=True)
@@ -213,11 +212,11 @@ class TruthCheck:
         return np.asarray(as_truth | (moved <= 3 * self._step))
 
 
-def check_frames(places: Places, radius: float, frames: Iterable[Observation]) -> TruthCheck:
+def check_frames(places: Places, radius: float, frames: Iterable[FrameRecord]) -> TruthCheck:
     """Check the frames of a run."""
     check = TruthCheck(places, radius)
     for frame in frames:
-        check.add(frame.ticket.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
+        check.add(frame.request.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
     return check
 
 

@@ -1,1 +1,1 @@
-"""From similarities to a fix: calibration, fusing, selection, tracking and confidence."""
+"""Which techniques to believe: calibration, fusing, selection and scheduling."""

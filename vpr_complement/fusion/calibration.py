@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vpr_complement.core.ranking import distinct, top
 from vpr_complement.core.records import Hypothesis, Match
-from vpr_complement.fusion.repeats import Repeats
+from vpr_complement.core.top_k import distinct, top
+from vpr_complement.fusion.repeats import RepeatFilter
 
 _MEMORY = 128
 _MEMORY_BYTES = 2**25
@@ -42,7 +42,7 @@ class Calibrator:
         self._gram = np.zeros((rows, rows))
         self._learnt_at = np.zeros(rows, int)
         self._seen = 0
-        self._repeats = Repeats()
+        self._repeats = RepeatFilter()
         self._random = np.random.default_rng(0)
 
     def hypothesis(

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.ranking import among, distinct
-from vpr_complement.core.records import TOP_K, Hypothesis, Team
+from vpr_complement.core.records import TOP_K, Hypothesis, TechniqueSet
+from vpr_complement.core.top_k import among, distinct
 
-MAX_TEAMS = 6000
+MAX_SETS = 6000
 
 _WEIGHT = 2.0
 _LEAST_WEIGHT = 0.05
@@ -45,7 +45,7 @@ class Fusion:
         right = self.probabilities @ among(self.places, right_places)
         return right / np.maximum(self.probabilities.sum(axis=1), 1e-300)
 
-    def merits(
+    def set_scores(
         self, right_places: np.ndarray, frames: int, chances: np.ndarray | None = None
     ) -> np.ndarray:
         """Score the teams for ranking them, after this many frames, from their chances if known.
@@ -58,11 +58,13 @@ class Fusion:
         chances = self.chances(right_places) if chances is None else chances
         return (1 - share) * chances + share * hits
 
-    def hypothesis(self, team: int) -> Hypothesis:
+    def hypothesis(self, subset: int) -> Hypothesis:
         """Give a team's shortlist, with probabilities for scores."""
-        order = np.argsort(-self.logits[team], kind='stable')[:TOP_K]
-        order = order[self.logits[team, order] > 0]
-        scores, evidence = (a[team, order].astype('f4') for a in (self.probabilities, self.logits))
+        order = np.argsort(-self.logits[subset], kind='stable')[:TOP_K]
+        order = order[self.logits[subset, order] > 0]
+        scores, evidence = (
+            a[subset, order].astype('f4') for a in (self.probabilities, self.logits)
+        )
         return Hypothesis(self.places[order].astype(np.uint32), scores, evidence)
 
 
@@ -77,7 +79,7 @@ class Fuser:
     def __init__(self, places: int, max_size: int = 2, techniques: Iterable[str] = ()) -> None:
         self._places, self._max_size = places, max_size
         self.techniques: list[str] = []
-        self.teams: list[Team] = []
+        self.subsets: list[TechniqueSet] = []
         self.members = self.weights = self._curvature = np.zeros((0, 0))
         """Each has a row for each team and a column for each technique."""
         self.admit(techniques)
@@ -88,30 +90,34 @@ class Fuser:
             return
         names = self.techniques + new
         sizes = range(1, self._max_size + 1)
-        if sum(math.comb(len(names), size) for size in sizes) > MAX_TEAMS:
+        if sum(math.comb(len(names), size) for size in sizes) > MAX_SETS:
             raise VprError(
-                f'{len(names)} techniques make more than {MAX_TEAMS} sets of up to '
+                f'{len(names)} techniques make more than {MAX_SETS} sets of up to '
                 f'{self._max_size}; lower max_techniques'
             )
-        possible = (team for size in sizes for team in itertools.combinations(sorted(names), size))
-        self.teams += [team for team in possible if not set(team).isdisjoint(new)]
+        possible = (
+            subset for size in sizes for subset in itertools.combinations(sorted(names), size)
+        )
+        self.subsets += [subset for subset in possible if not set(subset).isdisjoint(new)]
         self.techniques = names
-        self.members = np.array([[name in team for name in names] for team in self.teams], float)
+        self.members = np.array(
+            [[name in subset for name in names] for subset in self.subsets], float
+        )
         weights = self.members * _WEIGHT / np.sqrt(self.members.sum(axis=1, keepdims=True))
         curvature = np.full(weights.shape, _PRIOR_CURVATURE)
         old = tuple(map(slice, self.weights.shape))
         weights[old], curvature[old] = self.weights, self._curvature
         self.weights, self._curvature = weights, curvature
 
-    def weights_of(self, team: Team) -> dict[str, float]:
+    def weights_of(self, subset: TechniqueSet) -> dict[str, float]:
         """Give a team's weights by name."""
-        row = self.weights[self.teams.index(team)]
-        return {name: float(row[self.techniques.index(name)]) for name in team}
+        row = self.weights[self.subsets.index(subset)]
+        return {name: float(row[self.techniques.index(name)]) for name in subset}
 
     def adopt(self, weights: Mapping[str, float]) -> None:
         """Start the team of these techniques from weights learnt elsewhere."""
         self.admit(weights)
-        row = self.teams.index(tuple(sorted(weights)))
+        row = self.subsets.index(tuple(sorted(weights)))
         self.weights[row] = [weights.get(name, 0.0) for name in self.techniques]
         self._curvature[row] = 10 * _PRIOR_CURVATURE
 

@@ -21,7 +21,7 @@ def cosine(first: Shortlist, second: Shortlist) -> float:
     return float((first[1] * (second[0][there] == first[0])) @ second[1][there]) / lengths
 
 
-class Repeats:
+class RepeatFilter:
     """Admits a few frames that are alike, and then no more, or one in `leak`, until they change."""
 
     def __init__(self, alike: float = 0.5, leak: float = math.inf) -> None:

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.places import Places
-from vpr_complement.core.records import Answer, Hypothesis, Selection, Team, Truth
+from vpr_complement.core.records import Answer, Hypothesis, Selection, TechniqueSet, Truth
 from vpr_complement.core.settings import setting
-from vpr_complement.core.trajectory import Stamp
-from vpr_complement.fusion.choice import Choice
+from vpr_complement.core.stamps import Stamp
+from vpr_complement.fusion.duty_cycle import FIRST_TRIAL, DutyCycle
 from vpr_complement.fusion.fuser import Fuser, Fusion
-from vpr_complement.fusion.integrity import CUES
-from vpr_complement.fusion.locator import Located, Locator
-from vpr_complement.fusion.referee import CRITERIA, Referee, consensus, hedge
-from vpr_complement.fusion.repeats import Repeats
-from vpr_complement.fusion.rota import FIRST_TRIAL, Rota
-from vpr_complement.fusion.standings import Standings
+from vpr_complement.fusion.ranking import Ranking
+from vpr_complement.fusion.repeats import RepeatFilter
+from vpr_complement.fusion.selection_file import SelectionFile
+from vpr_complement.fusion.set_scorer import CRITERIA, SetScorer, consensus, hedge
+from vpr_complement.geometry.places import Places
+from vpr_complement.localization.confidence import CUES
+from vpr_complement.localization.localizer import Localizer, Located
 
 _TRUTH_LAG = 64
 """Frames. Truth that is later than this, or that has stopped for as long, is done without."""
@@ -74,7 +74,7 @@ class Selector:
         settings: SelectorSettings | None = None,
         *,
         route: bool = True,
-        choice: Choice | None = None,
+        choice: SelectionFile | None = None,
         frozen: bool = False,
     ) -> None:
         self.settings = settings or SelectorSettings()
@@ -82,17 +82,17 @@ class Selector:
         size = max(self.settings.max_techniques, len(choice.techniques) if choice else 0)
         self.fuser = Fuser(len(places), size, techniques)
         self.settings.check(self.fuser.techniques)
-        self.locator = Locator(places, radius, self.settings.min_confidence, route=route)
+        self.localizer = Localizer(places, radius, self.settings.min_confidence, route=route)
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
         self._places, self._radius = places, radius
         self._frozen = choice.techniques if choice and frozen else ()
-        self._standings = Standings()
-        self._rota = Rota(self.settings.trial_period, warm=choice is not None)
+        self._ranking = Ranking()
+        self._duty_cycle = DutyCycle(self.settings.trial_period, warm=choice is not None)
         # A standstill would count one frame's luck hundreds of times. Without truth it looks like
         # techniques that are stuck on the same places, so a few of its frames must still count.
-        self._same_truth, self._same_view = Repeats(alike=0.999), Repeats(leak=8)
-        self._referee = Referee(self.fuser)
+        self._same_truth, self._same_view = RepeatFilter(alike=0.999), RepeatFilter(leak=8)
+        self._scorer = SetScorer(self.fuser)
         self._missing: set[str] = set()
         self._latencies: dict[str, float] = {}
         self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
@@ -114,11 +114,11 @@ class Selector:
 
         fusion = self.fuser.fuse(hypotheses)
         self._note_latencies(hypotheses)
-        team, leader, reason = self._select(fusion)
-        techniques = self.fuser.teams[team]
-        self.fused = fusion.hypothesis(team)
+        subset, leader, reason = self._select(fusion)
+        techniques = self.fuser.subsets[subset]
+        self.fused = fusion.hypothesis(subset)
         members = {name: hypotheses[name] for name in techniques}
-        located = self.locator.locate(stamp, fusion, team, members, travel)
+        located = self.localizer.locate(stamp, fusion, subset, members, travel)
         raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
         self._pending[stamp] = _Answered(fusion, leader, raw_best, located)
 
@@ -126,10 +126,10 @@ class Selector:
         if self.settings.sleep:
             wanted = self._wanted()
             if (missing := set(wanted) - set(hypotheses)) - self._missing:
-                self._rota.wake()  # To find who can stand in.
+                self._duty_cycle.wake()  # To find who can stand in.
             self._missing = missing
             others = set(self.fuser.techniques) - set(wanted)
-            selection = self._rota.next(selection, others, float(self.fused.scores[:3].sum()))
+            selection = self._duty_cycle.next(selection, others, float(self.fused.scores[:3].sum()))
         return Answer(selection, self.fused.best, located.fix if located else None)
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:
@@ -146,22 +146,22 @@ class Selector:
         self._score(frame, truth.places)
         self.fuser.learn(frame.fusion, truth.places)
         if frame.located:
-            self.locator.learn(frame.located, truth)
+            self.localizer.learn(frame.located, truth)
 
-    def choice(self, team: Team, map_id: int) -> Choice:
+    def choice(self, subset: TechniqueSet, map_id: int) -> SelectionFile:
         """Give what has been learnt for a team, to start another selector from."""
-        integrity = self.locator.integrity
+        integrity = self.localizer.integrity
         confidence = dict(zip(CUES, integrity.weights.tolist(), strict=True))
         variances = integrity.position_variance, integrity.yaw_variance
-        return Choice(map_id, team, self.fuser.weights_of(team), confidence, *variances)
+        return SelectionFile(map_id, subset, self.fuser.weights_of(subset), confidence, *variances)
 
-    def _start_from(self, choice: Choice) -> None:
+    def _start_from(self, choice: SelectionFile) -> None:
         if absent := set(choice.techniques) - set(self.fuser.techniques):
             raise VprError(f'the selection file needs {choices(absent)}, which is not being run')
         self.fuser.adopt(choice.weights)
-        self._standings.extend(self.fuser.members.sum(axis=1))
-        self._standings.seat(self.fuser.teams.index(choice.techniques), 'from the selection file')
-        integrity = self.locator.integrity
+        self._ranking.extend(self.fuser.members.sum(axis=1))
+        self._ranking.seat(self.fuser.subsets.index(choice.techniques), 'from the selection file')
+        integrity = self.localizer.integrity
         integrity.weights[:] = [choice.confidence[cue] for cue in CUES]
         integrity.position_variance = choice.position_variance
         integrity.yaw_variance = choice.yaw_variance
@@ -172,23 +172,23 @@ class Selector:
                 usual = self._latencies.get(name, hypothesis.latency)
                 self._latencies[name] = usual + 0.1 * (hypothesis.latency - usual)
 
-    def _wanted(self) -> Team:
+    def _wanted(self) -> TechniqueSet:
         """Name the techniques that must not sleep, selected or not."""
-        leader = () if self._standings.leader is None else self.fuser.teams[self._standings.leader]
+        leader = () if self._ranking.leader is None else self.fuser.subsets[self._ranking.leader]
         return self._pinned() or tuple(filter(None, [self.settings.primary, *leader]))
 
-    def _pinned(self) -> Team:
+    def _pinned(self) -> TechniqueSet:
         return self._frozen or tuple(sorted(set(self.settings.pinned)))
 
     def _select(self, fusion: Fusion) -> tuple[int, int, str]:
         """Give the team that answers, the one that the others are measured against, and why."""
         fuser, settings = self.fuser, self.settings
-        self._standings.extend(fuser.members.sum(axis=1))
+        self._ranking.extend(fuser.members.sum(axis=1))
         self._undecided_for -= 1
         if pinned := self._pinned():
-            team = fuser.teams.index(pinned)
-            if fusion.answered[team]:
-                return team, team, 'frozen by the selection file' if self._frozen else 'pinned'
+            subset = fuser.subsets.index(pinned)
+            if fusion.answered[subset]:
+                return subset, subset, 'frozen by the selection file' if self._frozen else 'pinned'
         eligible = fusion.answered
         if settings.primary:
             with_primary = eligible & (
@@ -198,12 +198,12 @@ class Selector:
         if settings.latency_budget:
             costs = fuser.members @ [self._latencies.get(name, 0.0) for name in fuser.techniques]
             eligible = eligible & (costs <= max(settings.latency_budget, costs[eligible].min()))
-        leader, reason = self._standings.choose(eligible)
-        team = leader
+        leader, reason = self._ranking.choose(eligible)
+        subset = leader
         if self._undecided_for >= 0 and settings.criterion == 'fused_recall':
             # A few frames cannot show the best team, and everyone is awake anyway.
-            team = hedge(fusion, self._standings.credence(eligible), leader)
-        return team, leader, reason if team == leader else 'best backed on this frame'
+            subset = hedge(fusion, self._ranking.credence(eligible), leader)
+        return subset, leader, reason if subset == leader else 'best backed on this frame'
 
     def _learn_alone(self, frame: _Answered) -> None:
         """Rank the teams without truth. Weights stay, since they would only confirm themselves."""
@@ -217,7 +217,7 @@ class Selector:
             self._score(frame, right)
 
     def _score(self, frame: _Answered, right_places: np.ndarray) -> None:
-        merits = self._referee.merits(
+        set_scores = self._scorer.set_scores(
             self.settings.criterion, frame.fusion, frame.raw_best, right_places
         )
-        self._standings.record(merits, frame.fusion.answered, frame.leader)
+        self._ranking.record(set_scores, frame.fusion.answered, frame.leader)

@@ -15,16 +15,16 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically, read_json, write_json
 from vpr_complement.core.output import PLAN, check_plan
 from vpr_complement.core.parallel import Mapper, Progress
-from vpr_complement.core.trajectory import SECOND
-from vpr_complement.evaluation.tally import Figures
+from vpr_complement.core.stamps import SECOND
+from vpr_complement.evaluation.recall_counter import Figures
 from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
 from vpr_complement.longterm.manifest import Manifest, Recording
-from vpr_complement.maps.describing import ROWS, Describer, describe_places, rows_in
-from vpr_complement.maps.fitting import Fitter, check_weights
+from vpr_complement.maps.building.describing import ROWS, Describer, describe_places, rows_in
+from vpr_complement.maps.building.fitting import Fitter, check_weights
+from vpr_complement.maps.building.keyframes import Keyframes, select_keyframes
 from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.naming import named_techniques
 from vpr_complement.maps.record import INDEXES, Record, technique_folder
-from vpr_complement.maps.survey import Survey, survey
 from vpr_complement.maps.trained import TRAINED, read_trained
 from vpr_complement.sources.detect import open_beside, open_source, open_sources
 from vpr_complement.sources.source import Source
@@ -131,13 +131,13 @@ class Benchmark:
         if not file.exists():
             self._say(f'Reading {recording.name}')
             source, sampling = self._open(recording), self._manifest.sampling
-            found = survey(source, sampling, progress=self._progress, mapper=self._mapper)
+            found = select_keyframes(source, sampling, progress=self._progress, mapper=self._mapper)
             file.parent.mkdir(parents=True, exist_ok=True)
             with atomically(file) as scratch:
                 np.save(scratch, found.places.rows)
 
-    def _surveyed(self, recording: Recording) -> Survey:
-        return Survey(self._open(recording), places_in(self._folder(recording)))
+    def _surveyed(self, recording: Recording) -> Keyframes:
+        return Keyframes(self._open(recording), places_in(self._folder(recording)))
 
     def _check_overlap(self, gallery: Recording, query: Recording) -> None:
         places, queries = (places_in(self._folder(each)) for each in (gallery, query))

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from vpr_complement.core.places import Places
-from vpr_complement.core.records import Match, Ticket
-from vpr_complement.evaluation.judge import Judge, ScoringSettings
-from vpr_complement.evaluation.outcome import Observation, Scorer
-from vpr_complement.evaluation.tally import Figures, Tally
+from vpr_complement.core.records import FrameRequest, Match
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
+from vpr_complement.evaluation.outcome import FrameRecord, OutcomeScorer
+from vpr_complement.evaluation.recall_counter import Figures, RecallCounter
 from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.fusion.calibration import Calibrators
-from vpr_complement.maps.describing import rows_in
+from vpr_complement.geometry.places import Places
+from vpr_complement.maps.building.describing import rows_in
 from vpr_complement.maps.record import Record, open_index
 
 PLACES = 'places.npy'
@@ -45,15 +45,21 @@ def score(cell: Cell) -> list[Figures]:
     rows = rows_in(cell.query, cell.records, exact=cell.exact)
     calibrators, check = Calibrators(), TruthCheck(places, max(cell.radii))
     scorers = [
-        (Judge(places, ScoringSettings(radius)), Scorer(len(places)), Tally())
+        (
+            GroundTruthMatcher(places, ScoringSettings(radius)),
+            OutcomeScorer(len(places)),
+            RecallCounter(),
+        )
         for radius in cell.radii
     ]
     for number, descriptors in enumerate(zip(*rows.values(), strict=True)):
         found = zip(rows, descriptors, strict=True)
         hypotheses = calibrators.hypotheses({n: Match(indexes[n].compare(d)) for n, d in found})
         check.add(int(queries.rows['stamp'][number]), queries.pose(number), hypotheses)
-        for judge, scorer, tally in scorers:
-            frame = Observation(Ticket(0), hypotheses, judge.truth(queries.pose(number)))
-            tally.add(frame, scorer.score(frame))
+        for ground_truth, scorer, counter in scorers:
+            frame = FrameRecord(
+                FrameRequest(0), hypotheses, ground_truth.truth(queries.pose(number))
+            )
+            counter.add(frame, scorer.score(frame))
     check.require_sound(cell.name)
-    return [tally.figures(route=False) for _, _, tally in scorers]
+    return [counter.figures(route=False) for _, _, counter in scorers]

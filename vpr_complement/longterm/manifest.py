@@ -12,7 +12,7 @@ import yaml
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import read_text
 from vpr_complement.core.settings import make_settings, setting
-from vpr_complement.maps.sampling import Sampling
+from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.sources.source import SourceOptions
 from vpr_complement.techniques.registry import DEFAULT_POOL
 from vpr_complement.training.trainer import TrainingSettings
@@ -57,14 +57,14 @@ class Manifest:
     radii: list[float]
     settings: BenchmarkSettings
     source: SourceOptions
-    sampling: Sampling
+    sampling: KeyframePolicy
     training: TrainingSettings
 
 
 def read_manifest(path: Path, flags: Mapping[str, Any]) -> Manifest:
     """Read a manifest or, given a folder of RobotCar traversals, the paper's."""
     file, base = (PRESET, path) if path.is_dir() else (path, path.parent)
-    kinds = BenchmarkSettings, SourceOptions, Sampling, TrainingSettings
+    kinds = BenchmarkSettings, SourceOptions, KeyframePolicy, TrainingSettings
     known = {*_LISTS, *(field.name for kind in kinds for field in dataclasses.fields(kind))}
     try:
         content = _entries(yaml.load(read_text(file), _Text), known - {'truth', 'radius'})
@@ -94,7 +94,7 @@ def read_manifest(path: Path, flags: Mapping[str, Any]) -> Manifest:
         Path() if flags.get('techniques') else base,
         *(galleries, queries, train, missing, radii, settings),
         make_settings(SourceOptions, values),
-        make_settings(Sampling, {'spacing': 0 if settings.exact else None} | values),
+        make_settings(KeyframePolicy, {'spacing': 0 if settings.exact else None} | values),
         make_settings(TrainingSettings, values),
     )
 

@@ -15,17 +15,18 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import write_json
 from vpr_complement.core.output import is_vacant, writing
 from vpr_complement.core.parallel import Mapper, Progress
-from vpr_complement.core.places import MAX_PLACES
+from vpr_complement.core.records import Pose
 from vpr_complement.core.settings import setting
-from vpr_complement.core.trajectory import Pose, Stamp
-from vpr_complement.fusion.integrity import HEADING_TOLERANCE
+from vpr_complement.core.stamps import Stamp
+from vpr_complement.geometry.places import MAX_PLACES
+from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.longterm.trusted_frames import trusted_frames
-from vpr_complement.maps.describing import Describer, describe_places, rows_in
-from vpr_complement.maps.index import Index
+from vpr_complement.maps.building.describing import Describer, describe_places, rows_in
+from vpr_complement.maps.building.keyframes import select_keyframes
 from vpr_complement.maps.map import MANIFEST, MAP, VERSION, Map, reading
 from vpr_complement.maps.record import open_index, technique_folder
-from vpr_complement.maps.rows import Rows, save
-from vpr_complement.maps.survey import survey
+from vpr_complement.maps.search.index import Index
+from vpr_complement.maps.search.rows import Rows, save
 from vpr_complement.sources.source import Source
 
 _APPEARANCES = 3
@@ -39,8 +40,8 @@ _SLACK = 2**16
 class RenewalSettings:
     """How a map takes in a recording."""
 
-    radius: float = setting(
-        -1.0, 'metres within which a frame shows a mapped place; by default two place spacings'
+    radius: float | None = setting(
+        None, 'metres within which a frame shows a mapped place; by default two place spacings'
     )
     max_size: float = setting(
         0.0, f'megabytes that the map may take; by default, {_APPEARANCES} appearances a place'
@@ -75,7 +76,7 @@ def renew(
         pictures = scratch / 'pictures'
         sizes: list[int] = []
         with pictures.open('wb') as file:
-            found = survey(
+            found = select_keyframes(
                 source,
                 chosen,
                 keep=lambda jpeg: sizes.append(file.write(jpeg)),

@@ -8,8 +8,7 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import SCRATCH
-from vpr_complement.core.records import Match, Similarities
-from vpr_complement.core.trajectory import Pose
+from vpr_complement.core.records import Match, Pose, Similarities
 from vpr_complement.evaluation.truth_check import CAUSES, check_matches
 from vpr_complement.maps.link import previous
 from vpr_complement.maps.map import Map

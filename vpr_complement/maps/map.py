@@ -9,11 +9,11 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import read_json
-from vpr_complement.core.geodesy import Geodetic
 from vpr_complement.core.output import OutputKind
-from vpr_complement.core.places import Places
+from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.geometry.places import Places
+from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.layout import technique_files
-from vpr_complement.maps.sampling import Sampling
 
 VERSION = 2
 MANIFEST = 'map.json'
@@ -62,7 +62,7 @@ class Map:
             self.frame_id = str(manifest['frame_id'] or 'map')
             self.origin = Geodetic(*manifest['origin']) if manifest['origin'] else None
             self.is_route = bool(manifest['is_route'])
-            self.sampling = Sampling(**manifest['sampling'])
+            self.sampling = KeyframePolicy(**manifest['sampling'])
             self.records: dict[str, dict[str, Any]] = dict(manifest['techniques'])
             self.places = Places(np.load(path / 'places.npy', allow_pickle=False))
             self._offsets = np.load(path / 'thumbnail_offsets.npy', allow_pickle=False)

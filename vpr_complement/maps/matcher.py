@@ -8,9 +8,9 @@ import numpy as np
 from vpr_complement.core.records import Match, Similarities
 from vpr_complement.maps.map import Map, reading
 from vpr_complement.maps.record import Loader, open_index
-from vpr_complement.maps.vectors import EXHAUSTIVE_BYTES
+from vpr_complement.maps.search.vectors import EXHAUSTIVE_BYTES
+from vpr_complement.runtime.processors import provider_of
 from vpr_complement.sources.faults import is_blank
-from vpr_complement.techniques.processors import provider_of
 from vpr_complement.techniques.view import View
 
 

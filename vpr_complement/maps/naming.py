@@ -7,12 +7,16 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.records import MAX_TECHNIQUES, NAME, normalised
 from vpr_complement.core.settings import names
 from vpr_complement.maps.trained import read_trained
-from vpr_complement.techniques.downloads import CHECKSUM
-from vpr_complement.techniques.own_code import entry_points, named_entry_point, named_file
-from vpr_complement.techniques.own_model import from_onnx
+from vpr_complement.runtime.downloads import CHECKSUM
+from vpr_complement.runtime.weights import AuthorsFiles
+from vpr_complement.techniques.plugins.model import from_onnx
+from vpr_complement.techniques.plugins.python_class import (
+    entry_points,
+    named_entry_point,
+    named_file,
+)
 from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.technique import Technique
-from vpr_complement.techniques.weights import AuthorsFiles
 
 FORMS = (
     'NAME, NAME=WEIGHTS, NAME=sha256:DIGITS, [NAME=]model.onnx, [NAME=]file.py:Class '

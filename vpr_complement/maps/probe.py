@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from vpr_complement.techniques.session import Session
+from vpr_complement.runtime.session import Session
 from vpr_complement.techniques.technique import Technique
 from vpr_complement.techniques.view import View
 

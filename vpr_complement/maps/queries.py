@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.trajectory import NOWHERE
+from vpr_complement.core.records import NOWHERE
+from vpr_complement.geometry.poses import odometry_in
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.detect import open_source
-from vpr_complement.sources.pose_messages import geodetic_frame, odometry_in
 from vpr_complement.sources.source import Source, SourceOptions
-from vpr_complement.sources.truth_file import benchmark_truth, read_right_places
+from vpr_complement.sources.truth.pose_messages import geodetic_frame
+from vpr_complement.sources.truth.right_places import benchmark_truth, read_right_places
 
 
 def lists_places(place_map: Map, options: SourceOptions) -> bool:
@@ -43,35 +44,37 @@ def open_queries(place_map: Map, path: Path, options: SourceOptions) -> Source:
         raise VprError(f'{path} is scored by lists of right places, which only vpr evaluate takes')
     source = open_source(path, options, place_map.origin)
     source.require_truth()
-    check_source(place_map, source, vouched=bool(options.truth_frame))
+    check_source(place_map, source, overridden=bool(options.truth_frame))
     return source
 
 
-def check_source(place_map: Map, source: Source, *, vouched: bool) -> None:
+def check_source(place_map: Map, source: Source, *, overridden: bool) -> None:
     """Refuse a recording whose truth cannot be compared with the places."""
     if not _made(place_map, source):
-        claim = Claim(source.frame_id, source.local.geodetic, source.odometry, vouched)
-        check_truth(place_map, claim, source.path, '--truth-frame ')
+        truth_frame = TruthFrame(
+            source.frame_id, source.local.geodetic, source.odometry, overridden
+        )
+        check_truth(place_map, truth_frame, source.path, '--truth-frame ')
 
 
-class Claim(NamedTuple):
+class TruthFrame(NamedTuple):
     """What truth says of its own coordinates."""
 
     frame_id: str | None
     geodetic: bool
     odometry: str
-    vouched: bool
+    overridden: bool
     """Whether the user named the frame."""
 
 
-def check_truth(place_map: Map, claim: Claim, where: object, option: str) -> None:
+def check_truth(place_map: Map, truth_frame: TruthFrame, where: object, option: str) -> None:
     """Refuse truth that is, or may well be, in other coordinates than the places."""
     remedy = f'if the two do share their origin, give {option}{place_map.frame_id}'
-    named = claim.frame_id and not claim.vouched
-    if claim.odometry and not claim.vouched:
+    named = truth_frame.frame_id and not truth_frame.overridden
+    if truth_frame.odometry and not truth_frame.overridden:
         raise VprError(
-            f"{where} gives the run's own odometry ({claim.odometry!r}), which starts anew each "
-            f'time, so it cannot be compared with the map {place_map.path}; {remedy}'
+            f"{where} gives the run's own odometry ({truth_frame.odometry!r}), which starts anew "
+            f'each time, so it cannot be compared with the map {place_map.path}; {remedy}'
         )
     if named and odometry_in(place_map.frame_id):
         raise VprError(
@@ -79,13 +82,13 @@ def check_truth(place_map: Map, claim: Claim, where: object, option: str) -> Non
             f'which {where} does not share; {remedy}'
         )
     if named and place_map.origin and not place_map.manifest['frame_id']:
-        if claim.frame_id != geodetic_frame(place_map.origin):
+        if truth_frame.frame_id != geodetic_frame(place_map.origin):
             raise VprError(
-                f'{where} gives metres in the frame {claim.frame_id!r}, but the map '
+                f'{where} gives metres in the frame {truth_frame.frame_id!r}, but the map '
                 f'{place_map.path} is about a latitude and longitude of its own; {remedy}'
             )
         return
-    place_map.check_frame(claim.frame_id, claim.geodetic, where)
+    place_map.check_frame(truth_frame.frame_id, truth_frame.geodetic, where)
 
 
 def _made(place_map: Map, source: Source) -> bool:

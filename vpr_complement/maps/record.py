@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.maps.distances import L1Index
-from vpr_complement.maps.index import Index
 from vpr_complement.maps.probe import describes_alike, input_sample, on_cpu, prepares_alike, probe
-from vpr_complement.maps.regions import RegionIndex
-from vpr_complement.maps.vectors import VectorIndex
-from vpr_complement.techniques.cache import digest_of
-from vpr_complement.techniques.gpu import gpu_file
-from vpr_complement.techniques.processors import Processors, is_on_gpu
+from vpr_complement.maps.search.distances import L1Index
+from vpr_complement.maps.search.index import Index
+from vpr_complement.maps.search.regions import RegionIndex
+from vpr_complement.maps.search.vectors import VectorIndex
+from vpr_complement.runtime.cache import digest_of
+from vpr_complement.runtime.gpu import gpu_file
+from vpr_complement.runtime.processors import Processors, is_on_gpu
+from vpr_complement.runtime.session import Stage
 from vpr_complement.techniques.registry import technique_class
-from vpr_complement.techniques.session import Stage
 from vpr_complement.techniques.technique import WHITENING, Technique
 
 Record = dict[str, Any]

@@ -8,11 +8,11 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_json, write_json
 from vpr_complement.maps.map import reading
 from vpr_complement.maps.record import Loader, network_file, store
-from vpr_complement.techniques.export import exported
-from vpr_complement.techniques.network import Network
-from vpr_complement.techniques.session import Session
+from vpr_complement.runtime.export import exported
+from vpr_complement.runtime.network import Network
+from vpr_complement.runtime.session import Session
+from vpr_complement.runtime.weights import OnnxFile
 from vpr_complement.techniques.technique import Technique
-from vpr_complement.techniques.weights import OnnxFile
 
 TRAINED = 'technique.json'
 _VERSION = 1

@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from vpr_complement.core.records import Selection, Team
-from vpr_complement.evaluation.tally import Figures
+from vpr_complement.core.records import Selection, TechniqueSet
+from vpr_complement.evaluation.recall_counter import Figures
 
 _LEADERS = 6
 _LOG_PERIOD = 5.0
@@ -45,7 +45,7 @@ class LiveBoard:
         self._console = Console(highlight=False)
         self._live = Live(console=self._console, transient=True, auto_refresh=False)
         self._printed = time.monotonic()
-        self._team: Team = ()
+        self._subset: TechniqueSet = ()
 
     def __enter__(self) -> 'LiveBoard':
         if self._console.is_terminal:
@@ -58,9 +58,9 @@ class LiveBoard:
     def selected(self, selection: Selection) -> None:
         """Count a frame, and print a line if its selection is new."""
         self._frames += 1
-        if selection.techniques not in ((), self._team):
-            self._team = selection.techniques
-            line = f'frame {self._frames}: selected {"+".join(self._team)} ({selection.reason})'
+        if selection.techniques not in ((), self._subset):
+            self._subset = selection.techniques
+            line = f'frame {self._frames}: selected {"+".join(self._subset)} ({selection.reason})'
             self._console.print(Text(line))
 
     def show(self, summary: Figures) -> None:

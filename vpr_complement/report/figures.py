@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vpr_complement.core.records import Team
+from vpr_complement.core.records import TechniqueSet
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.tables import Rows, curve
 
@@ -213,26 +213,26 @@ def selections(data: Dataset) -> Axes | None:
     """Show which techniques were selected when."""
     if not any(data.selections):
         return None
-    chosen = np.array([[name in team for name in data.techniques] for team in data.selections])
+    chosen = np.array([[name in subset for name in data.techniques] for subset in data.selections])
     return _lanes(
         'Selected (blue), frame by frame', data.techniques, chosen, np.ones_like(chosen), 'Blues'
     )
 
 
-def route(data: Dataset, team: Team) -> Axes | None:
+def route(data: Dataset, subset: TechniqueSet) -> Axes | None:
     """Show on the ground which of a team's techniques misses where."""
-    shared = np.flatnonzero(data.shared(team) & np.isfinite(data.position[:, 0]))
+    shared = np.flatnonzero(data.shared(subset) & np.isfinite(data.position[:, 0]))
     if not len(shared):
         return None
     shared = shared[:: 1 + len(shared) // 1500]
-    position, missed = data.position[shared], ~data.hit[shared][:, data.columns(team)]
+    position, missed = data.position[shared], ~data.hit[shared][:, data.columns(subset)]
     kinds = {'no miss': (~missed.any(axis=1), '#c9ced4')}
-    for index, name in enumerate(team):
+    for index, name in enumerate(subset):
         kinds[f'{name} misses'] = (
             missed[:, index] & (missed.sum(axis=1) == 1),
             ('#e69f00', _BLUE)[index],
         )
-    if len(team) > 1:
+    if len(subset) > 1:
         kinds['both miss'] = missed.all(axis=1), '#b2182b'
     width, depth = np.ptp(position, axis=0)
     axes = panel('Who fails where, in metres', 1.5 + 2.5 * min(1, depth / max(width, 1e-9)))

@@ -58,19 +58,19 @@ class _Report:
         written: list[tuple[str, str]] = []
         for map_id, indices in maps.items():
             name = f'selection_{map_id}.yaml' if written else SELECTION
-            choice = calibrate([runs[index] for index in indices], self._recommendation.team)
+            choice = calibrate([runs[index] for index in indices], self._recommendation.subset)
             self.files[name] = choice.to_yaml().encode()
             written.append((name, ', '.join(datasets[index].name for index in indices)))
         return written
 
     def section(self, number: int, run: Run, data: Dataset) -> dict[str, Any]:
         """Gather one data set's part of the page."""
-        team = self._recommendation.pair or self._recommendation.single
+        subset = self._recommendation.pair or self._recommendation.single
         rows = {name: self._where(name, 'dataset', data.name) for name in self._tables}
         panels = {
             'matrix': figures.matrix(data, rows['complementarity']) if rows['pairs'] else None,
             'recall_against_cost': figures.recall_against_cost(rows['techniques'], rows['pairs']),
-            'route': figures.route(data, team),
+            'route': figures.route(data, subset),
             'misses': figures.failures(data),
             'selection': figures.selections(data),
             'precision_recall': figures.precision_recall(data),
@@ -83,7 +83,7 @@ class _Report:
             'data': data,
             'rows': rows,
             'figures': drawn,
-            'rescues': find_rescues(data, run.log.pictures(), team),
+            'rescues': find_rescues(data, run.log.pictures(), subset),
         }
 
     def paper_figures(self, datasets: list[str]) -> tuple[list[Any], list[Any]]:

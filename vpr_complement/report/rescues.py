@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from vpr_complement.core.records import Team
+from vpr_complement.core.records import TechniqueSet
 from vpr_complement.study.dataset import Dataset
 
 _SHOWN = 6
@@ -18,7 +18,9 @@ class Rescue(NamedTuple):
     pictures: tuple[bytes, bytes, bytes]
 
 
-def find_rescues(data: Dataset, pictures: dict[int, dict[str, bytes]], team: Team) -> list[Rescue]:
+def find_rescues(
+    data: Dataset, pictures: dict[int, dict[str, bytes]], subset: TechniqueSet
+) -> list[Rescue]:
     """Pick a few from those that the run kept, the recommended techniques' first."""
     rows = {frame: row for row, frame in enumerate(data.frame.tolist())}
     found: dict[tuple[str, str], list[Rescue]] = {}
@@ -31,7 +33,7 @@ def find_rescues(data: Dataset, pictures: dict[int, dict[str, bytes]], team: Tea
                 shown = kept[''], kept[pair[0]], kept[pair[1]]
                 found.setdefault(pair, []).append(Rescue(frame + 1, pair[0], pair[1], shown))
     ranked = [
-        (turn // 2 - 2 * len(set(pair) & set(team)), turn, rescue)
+        (turn // 2 - 2 * len(set(pair) & set(subset)), turn, rescue)
         for pair, rescues in sorted(found.items())
         for turn, rescue in enumerate(rescues)
     ]

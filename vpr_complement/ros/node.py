@@ -23,8 +23,8 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import keep_freed_memory
 from vpr_complement.core.settings import make_settings
 from vpr_complement.ros import topics
+from vpr_complement.ros.codecs.statuses import array, status
 from vpr_complement.ros.parameters import GraphParameters
-from vpr_complement.ros.statuses import array, status
 
 Settings = TypeVar('Settings')
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.settings import setting
-from vpr_complement.core.trajectory import MAX_GAP
-from vpr_complement.evaluation.log import LOG, Log
-from vpr_complement.fusion.choice import Choice, read_choice
+from vpr_complement.evaluation.run_log import LOG, RunLog
+from vpr_complement.fusion.selection_file import SelectionFile, read_selection_file
+from vpr_complement.geometry.trajectory import MAX_GAP
 from vpr_complement.maps.link import related_ids
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.source import BASE_FRAME, TRUTH_FRAME
@@ -52,10 +52,10 @@ class GraphParameters:
             _resolved.cache_clear()
         return moved
 
-    def read_selection(self, file: Path, place_map: Map) -> Choice:
+    def read_selection(self, file: Path, place_map: Map) -> SelectionFile:
         """Read a selection file that was made on this map, or on one that it has replaced."""
         related = related_ids(place_map, self.map_path)
-        return read_choice(file.expanduser(), place_map.map_id, related)
+        return read_selection_file(file.expanduser(), place_map.map_id, related)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class RunParameters:
             return None
         run = Path(self.run).expanduser()
         swappable = graph.map_path.is_symlink() and (run / LOG).exists()
-        if swappable and Log(run).info.map_id != place_map.map_id:
+        if swappable and RunLog(run).info.map_id != place_map.map_id:
             return run.resolve().with_name(f'{run.resolve().name}_{place_map.map_id}')
         return run
 

@@ -17,12 +17,11 @@ from sensor_msgs.msg import PointCloud2
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.records import MAX_TECHNIQUES, NAME, Hypothesis
-from vpr_complement.core.trajectory import Stamp
+from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
-from vpr_complement.ros.clouds import decode_hypothesis
+from vpr_complement.ros.codecs.clouds import decode_hypothesis
 from vpr_complement.ros.node import TICK, every
-from vpr_complement.sources.pose_messages import stamp_of
 
 
 def _type_name(kind: Any) -> str:
@@ -44,7 +43,7 @@ def qos_conflicts(node: Node, names: Iterable[str]) -> list[str]:
     return sorted(conflicts)
 
 
-class Matched:
+class AdaptiveSubscription:
     """Subscribes with the publisher's own type and reliability, and again if those change.
 
     A reliable reader hears nothing from a best-effort writer, and a best-effort reader loses
@@ -146,7 +145,9 @@ class HypothesisFeed:
                 self._refusals[name] = f'there are {MAX_TECHNIQUES} techniques already'
             else:
                 self._names.add(name)
-                Matched(self._node, topic, [PointCloud2], partial(self._on_cloud, name), 32)
+                AdaptiveSubscription(
+                    self._node, topic, [PointCloud2], partial(self._on_cloud, name), 32
+                )
 
     def _on_cloud(self, name: str, cloud: PointCloud2) -> None:
         hypothesis = None

@@ -11,23 +11,19 @@ from rclpy.node import Node
 from sensor_msgs.msg import NavSatFix
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.geodesy import Geodetic
-from vpr_complement.core.trajectory import SECOND, Laps, Pose, Stamp
+from vpr_complement.core.records import Pose
+from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
+from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.geometry.poses import odometry_in
+from vpr_complement.geometry.tf import LiveTree, base_of
+from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.maps.map import Map
-from vpr_complement.maps.queries import Claim, check_truth
+from vpr_complement.maps.queries import TruthFrame, check_truth
 from vpr_complement.ros import topics
 from vpr_complement.ros.node import every
 from vpr_complement.ros.parameters import EvaluatorParameters
-from vpr_complement.ros.subscriptions import Matched
-from vpr_complement.sources.pose_messages import (
-    LocalFrame,
-    body_of,
-    frame_of,
-    odometry_in,
-    stamp_of,
-    truth_of,
-)
-from vpr_complement.sources.tf import LiveTree, base_of
+from vpr_complement.ros.subscriptions import AdaptiveSubscription
+from vpr_complement.sources.truth.pose_messages import LocalFrame, body_of, frame_of, truth_of
 
 try:
     from tf2_msgs.msg import TFMessage
@@ -53,8 +49,12 @@ class _Listener:
 
     def __init__(self, node: Node, prefix: str, tree: LiveTree) -> None:
         self.tree = tree
-        self.moving = Matched(node, prefix + topics.TF, [TFMessage], partial(self._add, False), 200)
-        Matched(node, prefix + topics.TF_STATIC, [TFMessage], partial(self._add, True), 100)
+        self.moving = AdaptiveSubscription(
+            node, prefix + topics.TF, [TFMessage], partial(self._add, False), 200
+        )
+        AdaptiveSubscription(
+            node, prefix + topics.TF_STATIC, [TFMessage], partial(self._add, True), 100
+        )
 
     def _add(self, static: bool, message: Any) -> None:
         self.tree.add(message.transforms, static=static)
@@ -67,13 +67,15 @@ class TruthFeed:
         self, node: Node, place_map: Map, own: EvaluatorParameters, heard: Callable[[], None]
     ) -> None:
         self._node, self._map, self._own, self._heard = node, place_map, own, heard
-        self.trajectory = Laps(own.max_gap)
+        self.trajectory = LiveTrajectory(own.max_gap)
         self.relocalized = False
         """Whether the selector has sent an initial pose, which feeds whoever takes those."""
         self._local = LocalFrame(place_map.origin)
         self._refusal = ''
         self._fed: set[str] = set()
-        self._topic = self._origin = Matched(node, topics.GROUND_TRUTH, _KINDS, self._on_truth, 200)
+        self._topic = self._origin = AdaptiveSubscription(
+            node, topics.GROUND_TRUTH, _KINDS, self._on_truth, 200
+        )
         self._taken_at = time.monotonic()
         self._bodies: set[str] = set()
         self._frames = place_map.frame_id, base_of(own.base_frame)
@@ -143,21 +145,23 @@ class TruthFeed:
 
     def _take(
         self,
-        origin: Matched,
+        origin: AdaptiveSubscription,
         stamp: Stamp,
         position: Pose | Geodetic | None,
         frame_id: str | None,
         odometry: str,
     ) -> None:
         self._origin, self._taken_at = origin, time.monotonic()
-        vouched = self._own.truth_frame.lstrip('/')
-        claim = Claim(vouched or frame_id, isinstance(position, Geodetic), odometry, bool(vouched))
+        overridden = self._own.truth_frame.lstrip('/')
+        truth_frame = TruthFrame(
+            overridden or frame_id, isinstance(position, Geodetic), odometry, bool(overridden)
+        )
         try:
             if fed := self._fed & _names(origin.publishers):
                 raise VprError(
                     f'{origin.name} comes from {choices(fed)}, which takes our own poses'
                 )
-            check_truth(self._map, claim, origin.name, 'the parameter truth_frame: ')
+            check_truth(self._map, truth_frame, origin.name, 'the parameter truth_frame: ')
         except VprError as error:
             self._refuse(str(error))
             return

@@ -1,1 +1,1 @@
-"""Frames and poses from folders and bags, and the synthetic demo route."""
+"""Recordings: their frames, pixels and true poses."""

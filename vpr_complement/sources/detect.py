@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.geodesy import Geodetic
-from vpr_complement.sources.bag_files import BAG_SUFFIXES, bag_files
-from vpr_complement.sources.euroc import Euroc
-from vpr_complement.sources.folder import Folder, find_pose_file, list_images
-from vpr_complement.sources.kitti import Kitti
-from vpr_complement.sources.pose_file import lists_images
-from vpr_complement.sources.robotcar import RobotCar, find_traversal
+from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.sources.bags.files import BAG_SUFFIXES, bag_files
+from vpr_complement.sources.folders.euroc import Euroc
+from vpr_complement.sources.folders.folder import Folder, find_pose_file, list_images
+from vpr_complement.sources.folders.kitti import Kitti
+from vpr_complement.sources.folders.tum_rgbd import TumRgbd
+from vpr_complement.sources.robotcar.traversal import RobotCar, find_traversal
 from vpr_complement.sources.source import Source, SourceOptions
-from vpr_complement.sources.tum_rgbd import TumRgbd
+from vpr_complement.sources.truth.pose_file import lists_images
 
 
 def open_source(
@@ -23,7 +23,7 @@ def open_source(
     if not path.exists():
         raise VprError(f'{path} does not exist')
     if files := bag_files(path):
-        from vpr_complement.sources.bag import Bag  # Slow to import.
+        from vpr_complement.sources.bags.bag import Bag  # Slow to import.
 
         return Bag(path, files, options, origin)
     if not path.is_dir():

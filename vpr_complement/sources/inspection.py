@@ -8,13 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from vpr_complement.core.errors import UnreadableImageError
-from vpr_complement.core.records import Frame
-from vpr_complement.core.trajectory import SECOND, Pose, Stamp
+from vpr_complement.core.records import Frame, Pose
+from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
 from vpr_complement.sources.faults import BLANK, is_blank
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.plausibility import Finding
-from vpr_complement.sources.pose_messages import stamp_of
 from vpr_complement.sources.source import Source
+from vpr_complement.sources.truth.plausibility import Finding
 
 _DECODED = 200
 """About so many frames, spread over the recording, are decoded."""

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.geodesy import Geodetic
-from vpr_complement.core.records import Frame
+from vpr_complement.core.records import NOWHERE, Frame
 from vpr_complement.core.settings import setting
-from vpr_complement.core.trajectory import MAX_GAP, NOWHERE, Trajectory
-from vpr_complement.sources.calibration import Calibration
-from vpr_complement.sources.plausibility import MAX_SPEED, Finding, check_plausibility
-from vpr_complement.sources.pose_file import PoseFile
-from vpr_complement.sources.pose_messages import LocalFrame
+from vpr_complement.geometry.camera import Calibration
+from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.geometry.trajectory import MAX_GAP, Trajectory
+from vpr_complement.sources.truth.plausibility import MAX_SPEED, Finding, check_plausibility
+from vpr_complement.sources.truth.pose_file import PoseFile
+from vpr_complement.sources.truth.pose_messages import LocalFrame
 
 BASE_FRAME = "the robot's frame in TF; by default base_link"
 TRUTH_FRAME = 'the frame that the truth is really in, whatever it says itself'

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.places import Places
-from vpr_complement.core.records import Hypothesis, Team, Truth
-from vpr_complement.core.trajectory import NOWHERE, SECOND, wrap
-from vpr_complement.evaluation.log import RunInfo
-from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.core.records import NOWHERE, Hypothesis, TechniqueSet, Truth
+from vpr_complement.core.stamps import SECOND
+from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.run_log import RunInfo
 from vpr_complement.fusion.fuser import Fuser
+from vpr_complement.geometry.places import Places
+from vpr_complement.geometry.poses import wrap
 from vpr_complement.study.metrics import RANKS
 
 _STANDSTILL = 0.05
@@ -37,7 +38,7 @@ class Dataset:
         info: RunInfo,
         places: Places,
         techniques: Sequence[str],
-        frames: Iterable[Observation],
+        frames: Iterable[FrameRecord],
         max_size: int,
         radii: Sequence[float] = (),
     ) -> None:
@@ -48,13 +49,13 @@ class Dataset:
         )
         self.counts: Counter[str] = Counter()
         self._fuser = Fuser(len(places), max_size, self.techniques)
-        self.teams: list[Team] = self._fuser.teams
+        self.subsets: list[TechniqueSet] = self._fuser.subsets
         """Single techniques too, whose fused answer is their calibrated one."""
-        self.selections: list[Team] = []
-        self._previous: Observation | None = None
+        self.selections: list[TechniqueSet] = []
+        self._previous: FrameRecord | None = None
         rows = []
         for number, frame in enumerate(frames):
-            self.counts['dropped'] += frame.ticket.dropped
+            self.counts['dropped'] += frame.request.dropped
             if frame.truth is not None and frame.hypotheses:
                 rows.append(self._row(number, frame, frame.truth))
             else:
@@ -71,41 +72,43 @@ class Dataset:
         self.nearest = columns['nearest']
         """By query, technique and rank: metres from the truth to the nearest place so far."""
         self.score, self.latency = columns['score'], columns['latency']
-        self.fused, self.merit = columns['fused'], columns['merit']
+        self.fused, self.set_score = columns['fused'], columns['merit']
         self.selected, self.tracked = columns['selected'], columns['tracked']
         self.answered, self.hit = self.rank > 0, self.rank == 1
 
     def __len__(self) -> int:
         return len(self.frame)
 
-    def columns(self, team: Team) -> list[int]:
+    def columns(self, subset: TechniqueSet) -> list[int]:
         """Give a team's columns among the techniques."""
-        return [self.techniques.index(name) for name in team]
+        return [self.techniques.index(name) for name in subset]
 
-    def shared(self, *teams: Team) -> np.ndarray:
+    def shared(self, *subsets: TechniqueSet) -> np.ndarray:
         """Mark the queries that every member of these teams answered."""
-        return np.asarray(self.answered[:, self.columns(sum(teams, ()))].all(axis=1))
+        return np.asarray(self.answered[:, self.columns(sum(subsets, ()))].all(axis=1))
 
-    def shared_hits(self, team: Team) -> np.ndarray:
+    def shared_hits(self, subset: TechniqueSet) -> np.ndarray:
         """Give the members' raw hits, a column each, on the queries that all of them answered."""
-        return self.hit[self.shared(team)][:, self.columns(team)]
+        return self.hit[self.shared(subset)][:, self.columns(subset)]
 
-    def calibrated_hits(self, team: Team) -> np.ndarray:
+    def calibrated_hits(self, subset: TechniqueSet) -> np.ndarray:
         """Give the same table as `shared_hits`, for each member's calibrated answer."""
-        return np.column_stack([self.fused_hits((name,)) for name in team])[self.shared(team)]
+        return np.column_stack([self.fused_hits((name,)) for name in subset])[self.shared(subset)]
 
-    def fused_hits(self, team: Team) -> np.ndarray:
+    def fused_hits(self, subset: TechniqueSet) -> np.ndarray:
         """Mark the queries that a team, fused, gets right."""
-        return self.fused[:, self.teams.index(team)]
+        return self.fused[:, self.subsets.index(subset)]
 
-    def cost(self, team: Team) -> float | None:
+    def cost(self, subset: TechniqueSet) -> float | None:
         """Give the members' mean milliseconds of one core, added up."""
-        measured = [column[np.isfinite(column)] for column in self.latency[:, self.columns(team)].T]
+        measured = [
+            column[np.isfinite(column)] for column in self.latency[:, self.columns(subset)].T
+        ]
         return (
             sum(1e3 * float(each.mean()) for each in measured) if all(map(len, measured)) else None
         )
 
-    def _row(self, number: int, frame: Observation, truth: Truth) -> dict[str, object]:
+    def _row(self, number: int, frame: FrameRecord, truth: Truth) -> dict[str, object]:
         pose, right = truth.pose or NOWHERE, set(truth.places.tolist())
         fair = frame.fair
         fusion = self._fuser.fuse(fair)
@@ -129,7 +132,7 @@ class Dataset:
             ),
             'latency': np.array([each.latency if each else np.nan for each in hypotheses], 'f4'),
             'fused': np.isin(fusion.best(), truth.places, kind='sort'),
-            'merit': fusion.merits(truth.places, number).astype(np.float16),
+            'merit': fusion.set_scores(truth.places, number).astype(np.float16),
             'selected': bool(answer and answer.place in right),
             'tracked': bool(answer and answer.fix and answer.fix.place in right),
         }
@@ -143,11 +146,11 @@ class Dataset:
             metres[: len(listed)] = np.where(turn > self.info.heading + 1e-7, np.inf, apart)
         return np.minimum.accumulate(metres)[np.subtract(RANKS, 1)]
 
-    def _stands(self, frame: Observation) -> bool:
+    def _stands(self, frame: FrameRecord) -> bool:
         before, self._previous = self._previous, frame
         if not (before and before.truth and before.truth.pose and frame.truth and frame.truth.pose):
             return False
-        seconds = abs(frame.ticket.stamp - before.ticket.stamp) / SECOND
+        seconds = abs(frame.request.stamp - before.request.stamp) / SECOND
         return math.dist(before.truth.pose[:3], frame.truth.pose[:3]) <= _STANDSTILL * seconds
 
 

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Team
+from vpr_complement.core.records import TechniqueSet
 from vpr_complement.study.dataset import Dataset
-from vpr_complement.study.inference import Estimate, difference_interval, recall_interval
+from vpr_complement.study.statistics import Estimate, difference_interval, recall_interval
 
 _STRETCHES = 12
 _ENOUGH_FRAMES = 30
@@ -22,8 +22,8 @@ class Recommendation:
     """Recalls are means over the data sets, on frames that had no part in the choice."""
 
     verdict: Literal['pair', 'single', 'thin']
-    pair: Team | None
-    single: Team
+    pair: TechniqueSet | None
+    single: TechniqueSet
     pair_recall: Estimate | None
     single_recall: Estimate | None
     gain: Estimate | None
@@ -32,7 +32,7 @@ class Recommendation:
     single_cost: float | None
 
     @property
-    def team(self) -> Team:
+    def subset(self) -> TechniqueSet:
         """What to run."""
         return self.single if self.verdict == 'single' or self.pair is None else self.pair
 
@@ -92,9 +92,9 @@ def common_techniques(runs: Sequence[Dataset]) -> list[str]:
 def recommend(runs: Sequence[Dataset]) -> Recommendation:
     """Compare the best pair with the best single technique, both calibrated."""
     common = set(common_techniques(runs))
-    teams = [team for team in runs[0].teams if common.issuperset(team)]
-    single = _best(runs, [team for team in teams if len(team) == 1]) or (min(common),)
-    pair = _best(runs, [team for team in teams if len(team) == 2])
+    subsets = [subset for subset in runs[0].subsets if common.issuperset(subset)]
+    single = _best(runs, [subset for subset in subsets if len(subset) == 1]) or (min(common),)
+    pair = _best(runs, [subset for subset in subsets if len(subset) == 2])
     tests = [(data, ~choosing(data) & data.shared(single, pair or ())) for data in runs]
     tests = [(data, mask) for data, mask in tests if mask.any()]
     frames = sum(int(mask.sum()) for _, mask in tests)
@@ -123,23 +123,24 @@ def recommend(runs: Sequence[Dataset]) -> Recommendation:
     )
 
 
-def _best(runs: Sequence[Dataset], teams: list[Team]) -> Team | None:
+def _best(runs: Sequence[Dataset], subsets: list[TechniqueSet]) -> TechniqueSet | None:
     """Rank as the selector does. Each team is set against the field's mean on its own frames."""
-    leads = np.zeros(len(teams))
-    seen = np.zeros(len(teams), bool)
-    for data in runs if teams else ():
-        answered = np.array([data.shared(team) for team in teams]).T & choosing(data)[:, None]
-        merits = (
-            data.merit[:, [data.teams.index(team) for team in teams]].astype(np.float32) * answered
+    leads = np.zeros(len(subsets))
+    seen = np.zeros(len(subsets), bool)
+    for data in runs if subsets else ():
+        answered = np.array([data.shared(subset) for subset in subsets]).T & choosing(data)[:, None]
+        set_scores = (
+            data.set_score[:, [data.subsets.index(subset) for subset in subsets]].astype(np.float32)
+            * answered
         )
-        field = merits.sum(axis=1, keepdims=True) / np.maximum(
+        field = set_scores.sum(axis=1, keepdims=True) / np.maximum(
             answered.sum(axis=1, keepdims=True), 1
         )
-        leads += ((merits - field) * answered).sum(axis=0) / np.maximum(answered.sum(axis=0), 1)
+        leads += ((set_scores - field) * answered).sum(axis=0) / np.maximum(answered.sum(axis=0), 1)
         seen |= answered.any(axis=0)
-    return teams[int(np.where(seen, leads, -np.inf).argmax())] if seen.any() else None
+    return subsets[int(np.where(seen, leads, -np.inf).argmax())] if seen.any() else None
 
 
-def _mean_cost(runs: Sequence[Dataset], team: Team) -> float | None:
-    costs = [cost for data in runs if (cost := data.cost(team)) is not None]
+def _mean_cost(runs: Sequence[Dataset], subset: TechniqueSet) -> float | None:
+    costs = [cost for data in runs if (cost := data.cost(subset)) is not None]
     return float(np.mean(costs)) if costs else None

@@ -7,21 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Team
-from vpr_complement.evaluation.judge import Judge, ScoringSettings
-from vpr_complement.evaluation.log import Log
-from vpr_complement.evaluation.outcome import Observation
+from vpr_complement.core.records import TechniqueSet
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
+from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.evaluation.truth_check import check_frames
-from vpr_complement.fusion.choice import Choice
+from vpr_complement.fusion.selection_file import SelectionFile
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.study.dataset import Dataset
 
-_TEAMS = 300
+_SETS = 300
 
 
 def set_size(techniques: int) -> int:
     """Give the default size of the largest sets: up to four, while they number a few hundred."""
-    fits = (n for n in (4, 3) if sum(math.comb(techniques, k + 1) for k in range(n)) <= _TEAMS)
+    fits = (n for n in (4, 3) if sum(math.comb(techniques, k + 1) for k in range(n)) <= _SETS)
     return next(fits, 2)
 
 
@@ -34,10 +34,10 @@ class Run:
     def __init__(
         self, path: Path, radius: float | None = None, heading: float | None = None
     ) -> None:
-        self.log = Log(path)
+        self.log = RunLog(path)
         self.info = self.log.info
-        self._judge: Judge | None = None
-        checked_at = max(radius or 0, self.info.radius_for(self.log.places))
+        self._ground_truth: GroundTruthMatcher | None = None
+        checked_at = max(radius or 0, self.log.places.radius(self.info.radius))
         self._check = check_frames(self.log.places, checked_at, self.log)
         self._check.require_sound(f'the run {path}')
         if radius is None and heading is None:
@@ -51,14 +51,14 @@ class Run:
             self.info.heading if heading is None else heading,
         )
         self.info = dataclasses.replace(self.info, radius=scoring.radius, heading=scoring.heading)
-        self._judge = Judge(self.log.places, scoring)
+        self._ground_truth = GroundTruthMatcher(self.log.places, scoring)
 
-    def __iter__(self) -> Iterator[Observation]:
+    def __iter__(self) -> Iterator[FrameRecord]:
         for number, frame in enumerate(self.log):
             if self._check.is_wrong(number):
                 frame = dataclasses.replace(frame, truth=None)
-            if self._judge and frame.truth:
-                frame = dataclasses.replace(frame, truth=self._judge.truth(frame.truth.pose))
+            if self._ground_truth and frame.truth:
+                frame = dataclasses.replace(frame, truth=self._ground_truth.truth(frame.truth.pose))
             yield frame
 
     def dataset(
@@ -83,14 +83,16 @@ def dataset_names(paths: Sequence[Path]) -> list[str]:
     return [os.fsencode('/'.join(each[-depth:])).decode(errors='replace') for each in parts]
 
 
-def calibrate(runs: Sequence[Run], team: Team) -> Choice:
+def calibrate(runs: Sequence[Run], subset: TechniqueSet) -> SelectionFile:
     """Learn a team's weights, confidence and errors from runs on one map."""
     info, places = runs[0].info, runs[0].log.places
-    settings = SelectorSettings(max_techniques=len(team), pinned=team)
-    selector = Selector(places, team, info.radius_for(places), settings, route=info.route)
+    settings = SelectorSettings(max_techniques=len(subset), pinned=subset)
+    selector = Selector(places, subset, places.radius(info.radius), settings, route=info.route)
     for run in runs:
         for frame in run:
-            if frame.truth and set(team) <= set(frame.hypotheses):
-                selector.answer(frame.ticket.stamp, {name: frame.hypotheses[name] for name in team})
-                selector.learn(frame.ticket.stamp, frame.truth)
-    return selector.choice(team, info.map_id)
+            if frame.truth and set(subset) <= set(frame.hypotheses):
+                selector.answer(
+                    frame.request.stamp, {name: frame.hypotheses[name] for name in subset}
+                )
+                selector.learn(frame.request.stamp, frame.truth)
+    return selector.choice(subset, info.map_id)

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vpr_complement.core.records import Team
+from vpr_complement.core.records import TechniqueSet
 from vpr_complement.evaluation.complementarity import share
 from vpr_complement.study.dataset import Dataset
-from vpr_complement.study.inference import holm, mcnemar, recall_interval, table
 from vpr_complement.study.metrics import (
     RANKS,
     Curve,
@@ -18,6 +17,7 @@ from vpr_complement.study.metrics import (
     precision_recall,
     realised,
 )
+from vpr_complement.study.statistics import holm, mcnemar, recall_interval, table
 
 Rows = list[dict[str, Any]]
 
@@ -39,7 +39,7 @@ def curve(data: Dataset, name: str) -> Curve:
 
 def datasets(data: Dataset) -> Rows:
     """Account for a run's frames, and give the selector's own score."""
-    spoke = np.array([bool(team) for team in data.selections])
+    spoke = np.array([bool(subset) for subset in data.selections])
     row = {
         'dataset': data.name,
         'places': len(data.places),
@@ -108,14 +108,14 @@ def _best_member_and_oracle(hits: np.ndarray) -> tuple[float | None, float | Non
     return _mean(hits[:, hits.sum(axis=0).argmax()]), _mean(np.max(hits, axis=1))
 
 
-def _team(data: Dataset, team: Team) -> dict[str, Any]:
+def _subset(data: Dataset, subset: TechniqueSet) -> dict[str, Any]:
     """Fusing works on calibrated scores, so its gain is measured from the calibrated members."""
-    fused = data.fused_hits(team)[data.shared(team)]
-    raw_best, raw_mape = _best_member_and_oracle(data.shared_hits(team))
-    best, mape = _best_member_and_oracle(data.calibrated_hits(team))
+    fused = data.fused_hits(subset)[data.shared(subset)]
+    raw_best, raw_mape = _best_member_and_oracle(data.shared_hits(subset))
+    best, mape = _best_member_and_oracle(data.calibrated_hits(subset))
     return {
         'dataset': data.name,
-        'techniques': '+'.join(team),
+        'techniques': '+'.join(subset),
         'n': len(fused),
         'best_member': raw_best,
         'mape': raw_mape,
@@ -123,7 +123,7 @@ def _team(data: Dataset, team: Team) -> dict[str, Any]:
         'calibrated_mape': mape,
         **_with_interval('fused_recall_at_1', fused),
         'realised': realised(_mean(fused) or 0, mape or 0, best or 0),
-        'latency_ms': data.cost(team),
+        'latency_ms': data.cost(subset),
     }
 
 
@@ -133,11 +133,11 @@ def _best_first(rows: Rows) -> Rows:
 
 def pairs(data: Dataset) -> Rows:
     """Give each pair's table, MAPE, real fused recall and McNemar's test, best first."""
-    teams = list(itertools.combinations(data.techniques, 2))
-    tables = [table(*data.shared_hits(team).T) for team in teams]
+    subsets = list(itertools.combinations(data.techniques, 2))
+    tables = [table(*data.shared_hits(subset).T) for subset in subsets]
     p_values = [mcnemar(counts) for counts in tables]
     rows = [
-        _team(data, team)
+        _subset(data, subset)
         | counts._asdict()
         | {
             'second_covers_first': counts.complementarity,
@@ -145,14 +145,16 @@ def pairs(data: Dataset) -> Rows:
             'mcnemar_p': p,
             'mcnemar_p_holm': corrected,
         }
-        for team, counts, p, corrected in zip(teams, tables, p_values, holm(p_values), strict=True)
+        for subset, counts, p, corrected in zip(
+            subsets, tables, p_values, holm(p_values), strict=True
+        )
     ]
     return _best_first(rows)
 
 
 def sets(data: Dataset) -> Rows:
     """Give the figures of three and more techniques, best first."""
-    return _best_first([_team(data, team) for team in data.teams if len(team) > 2])
+    return _best_first([_subset(data, subset) for subset in data.subsets if len(subset) > 2])
 
 
 def complementarity(data: Dataset) -> Rows:

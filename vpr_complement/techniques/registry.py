@@ -1,19 +1,19 @@
 """The techniques by name."""
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.techniques import published
-from vpr_complement.techniques.alexnet import AlexNet, Projection
-from vpr_complement.techniques.calc import Autoencoder, Calc
-from vpr_complement.techniques.cohog import CoHog
-from vpr_complement.techniques.dino_vlad import DinoVlad
-from vpr_complement.techniques.gem import Cirtorch, Gem, Mac, Spoc
-from vpr_complement.techniques.hog import Hog
-from vpr_complement.techniques.netvlad import NetVlad, VggVlad
-from vpr_complement.techniques.own_code import OwnCode
-from vpr_complement.techniques.own_model import OwnModel
-from vpr_complement.techniques.pyramid import AmosNet, HybridNet, Pyramid
-from vpr_complement.techniques.regionvlad import RegionVlad, ResNetRegions
-from vpr_complement.techniques.relief import Relief
+from vpr_complement.techniques.methods import published
+from vpr_complement.techniques.methods.alexnet import AlexNet, Projection
+from vpr_complement.techniques.methods.calc import Autoencoder, Calc
+from vpr_complement.techniques.methods.cohog import CoHog
+from vpr_complement.techniques.methods.dino_vlad import DinoVlad
+from vpr_complement.techniques.methods.gem import Cirtorch, Gem, Mac, Spoc
+from vpr_complement.techniques.methods.hog import Hog
+from vpr_complement.techniques.methods.netvlad import NetVlad, VggVlad
+from vpr_complement.techniques.methods.pyramid import AmosNet, HybridNet, Pyramid
+from vpr_complement.techniques.methods.regionvlad import RegionVlad, ResNetRegions
+from vpr_complement.techniques.methods.relief import Relief
+from vpr_complement.techniques.plugins.model import OwnModel
+from vpr_complement.techniques.plugins.python_class import OwnCode
 from vpr_complement.techniques.technique import Technique
 
 _BUILT_IN: tuple[type[Technique], ...] = (

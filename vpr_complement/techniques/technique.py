@@ -10,11 +10,12 @@ from typing import ClassVar
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.techniques.export import exported, require_packages
-from vpr_complement.techniques.network import SIDE, Network, network_input
-from vpr_complement.techniques.session import Stage
+from vpr_complement.runtime.export import exported, require_packages
+from vpr_complement.runtime.network import SIDE, Network
+from vpr_complement.runtime.session import Stage
+from vpr_complement.runtime.weights import Weights
+from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
-from vpr_complement.techniques.weights import Weights
 
 WHITENING, CENTRE = 'whitening', 'whitening_centre'
 

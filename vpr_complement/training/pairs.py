@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.places import Places
-from vpr_complement.core.trajectory import wrap
+from vpr_complement.geometry.places import Places
+from vpr_complement.geometry.poses import wrap
 
 _VALIDATION = 0.15
 _MOST_VALIDATED = 1000

@@ -15,22 +15,22 @@ from vpr_complement.core.parallel import Progress, in_parallel, silently
 from vpr_complement.core.records import Frame, Match
 from vpr_complement.core.settings import setting
 from vpr_complement.evaluation.truth_check import check_matches
-from vpr_complement.maps.describing import Describer, describe_places
-from vpr_complement.maps.fitting import Fitter
+from vpr_complement.maps.building.describing import Describer, describe_places
+from vpr_complement.maps.building.fitting import Fitter
+from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
+from vpr_complement.maps.building.keyframes import select_keyframes
 from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.record import INDEXES, Record
-from vpr_complement.maps.rows import Rows
-from vpr_complement.maps.sampling import Sampling
-from vpr_complement.maps.survey import survey
+from vpr_complement.maps.search.rows import Rows
 from vpr_complement.maps.trained import TRAINED, write_trained
+from vpr_complement.runtime.export import module_of
+from vpr_complement.runtime.network import SIDE
+from vpr_complement.runtime.weights import InMemory, OnnxFile
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.source import Source
-from vpr_complement.techniques.export import module_of
-from vpr_complement.techniques.gem import Gem
-from vpr_complement.techniques.network import SIDE
+from vpr_complement.techniques.methods.gem import Gem
 from vpr_complement.techniques.technique import CENTRE, WHITENING, Embedding, Technique
 from vpr_complement.techniques.view import View
-from vpr_complement.techniques.weights import InMemory, OnnxFile
 from vpr_complement.training.pairs import Pairs
 from vpr_complement.training.whitening import learn_whitening
 
@@ -50,8 +50,8 @@ TRAINED_TECHNIQUE = OutputKind('technique', TRAINED, _trained_contents)
 class TrainingSettings:
     """How a technique is trained."""
 
-    radius: float = setting(
-        -1.0, 'metres within which two frames show one place; by default two place spacings'
+    radius: float | None = setting(
+        None, 'metres within which two frames show one place; by default two place spacings'
     )
     epochs: int = setting(6, 'epochs of fine-tuning', 1, 10_000)
     learning_rate: float = setting(3e-4, "Adam's peak rate", 1e-9, 1)
@@ -73,7 +73,7 @@ class Trainer:
         sources: Sequence[Source],
         technique: Technique,
         settings: TrainingSettings,
-        sampling: Sampling,
+        sampling: KeyframePolicy,
         progress: Progress = silently,
     ) -> None:
         if technique.index == 'regions' or technique.trained_on:
@@ -81,8 +81,10 @@ class Trainer:
         for source in sources:
             source.require_truth()
         self._technique, self._settings, self._progress = technique, settings, progress
-        self._surveys = [survey(source, sampling, progress=progress) for source in sources]
-        places = [each.places for each in self._surveys]
+        self._keyframes = [
+            select_keyframes(source, sampling, progress=progress) for source in sources
+        ]
+        places = [each.places for each in self._keyframes]
         radius = places[0].radius(settings.radius)
         self.pairs = Pairs(places, radius)
         technique.check()
@@ -91,7 +93,7 @@ class Trainer:
         """Write the technique, going on from what an interrupted training has left."""
         technique = self._technique
         plan = {
-            'recordings': [each.identity for each in self._surveys],
+            'recordings': [each.identity for each in self._keyframes],
             'technique': [technique.kind, *(w.origin for w in technique.sources())],
             **dataclasses.asdict(self._settings),
         }
@@ -114,7 +116,7 @@ class Trainer:
         from vpr_complement.training.finetune import FineTuner
 
         technique, settings = self._technique, self._settings
-        image = decode(next(self._surveys[0].frames([0])).picture)
+        image = decode(next(self._keyframes[0].frames([0])).picture)
         if isinstance(technique, Gem):  # Enlarging thumbnails further costs time and adds nothing.
             sides = (min(SIDE, -(-length // 16) * 32) for length in image.shape[:2])
             technique.height, technique.width = sides
@@ -145,11 +147,11 @@ class Trainer:
     def _check_truth(self, work: Path, record: Record, descriptors: list[Rows]) -> None:
         """Refuse a recording whose images contradict its poses on the first recording's route."""
         first, *others = descriptors
-        kind, places = INDEXES[record['index']], self._surveys[0].places
+        kind, places = INDEXES[record['index']], self._keyframes[0].places
         (folder := work / 'index').mkdir(exist_ok=True)
         kind.write(folder, first)
         index = kind.open(folder, len(places))
-        for each, rows in zip(self._surveys[1:], others, strict=True):
+        for each, rows in zip(self._keyframes[1:], others, strict=True):
             stamps = each.places.rows['stamp'].tolist()
             frames = (
                 (stamps[number], each.places.pose(number), {_NAME: Match(index.compare(row))})
@@ -159,7 +161,7 @@ class Trainer:
 
     def _describe(self, work: Path) -> tuple[Record, list[Rows]]:
         """Describe every frame with the technique as it now is."""
-        record = Fitter(work, self._surveys[0], exact=False).fit(_NAME, self._technique)
+        record = Fitter(work, self._keyframes[0], exact=False).fit(_NAME, self._technique)
         describer = Describer(work, {_NAME: record})
         return record, self._gather(work / record['fingerprint'][:16], describer, record['shape'])
 
@@ -175,8 +177,8 @@ class Trainer:
         self, folder: Path, work: Callable[[Frame], dict[str, np.ndarray]], shape: Sequence[int]
     ) -> list[Rows]:
         """Put something of every frame on disk, in a file for each recording."""
-        files = [Rows(folder / str(n), shape, exact=False) for n in range(len(self._surveys))]
-        for each, rows in zip(self._surveys, files, strict=True):
+        files = [Rows(folder / str(n), shape, exact=False) for n in range(len(self._keyframes))]
+        for each, rows in zip(self._keyframes, files, strict=True):
             describe_places(each, work, {_NAME: rows}, in_parallel, self._progress)
         return files
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vpr_complement.techniques.precision import spread
+from vpr_complement.core.top_k import spread
 from vpr_complement.techniques.technique import unit, whiten
 from vpr_complement.training.pairs import Pairs
 

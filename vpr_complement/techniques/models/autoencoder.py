@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from vpr_complement.techniques.hog import Hog
+from vpr_complement.techniques.methods.hog import Hog
 from vpr_complement.techniques.models.caffe import calc_encoder
 from vpr_complement.techniques.view import View
 

@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import nn
 
-from vpr_complement.techniques.caffe import CAFFE_SIDE
+from vpr_complement.techniques.methods.caffe import CAFFE_SIDE
 from vpr_complement.techniques.models.caffemodel import read_caffemodel
 from vpr_complement.techniques.models.heads import Affine, RandomProjection
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from vpr_complement.techniques.models.backbones import vgg16
 from vpr_complement.techniques.models.heads import Affine, GemPooling, Unit, linear
-from vpr_complement.techniques.network import IMAGENET_MEAN, IMAGENET_STD
+from vpr_complement.techniques.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 
 _DEPTHS = {'resnet50': [3, 4, 6, 3], 'resnet101': [3, 4, 23, 3], 'resnet152': [3, 8, 36, 3]}
 

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
+from vpr_complement.runtime.network import SIDE
 from vpr_complement.techniques.models.heads import linear
-from vpr_complement.techniques.network import SIDE
 
 Tensors = dict[str, torch.Tensor]
 

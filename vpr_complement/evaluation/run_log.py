@@ -1,0 +1,270 @@
+"""A run's log: each frame's truth, hypotheses and answer, in SQLite. See docs/formats.md."""
+
+import dataclasses
+import itertools
+import json
+import math
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import atomically
+from vpr_complement.core.records import (
+    Answer,
+    Fix,
+    FrameRequest,
+    Hypothesis,
+    Pose,
+    Selection,
+    Truth,
+)
+from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.geometry.places import PLACE, Places
+
+VERSION = 1
+LOG = 'log.sqlite'
+
+_SCHEMA = f"""
+PRAGMA user_version = {VERSION};
+CREATE TABLE run (info TEXT NOT NULL, places BLOB NOT NULL);
+CREATE TABLE frames (
+    id INTEGER PRIMARY KEY, stamp INTEGER NOT NULL,
+    expected TEXT NOT NULL, asleep TEXT NOT NULL, summoned TEXT NOT NULL, dropped INTEGER NOT NULL,
+    right_places BLOB, x REAL, y REAL, z REAL, yaw REAL,
+    selection TEXT, reason TEXT, place INTEGER,
+    fix INTEGER, confidence REAL, accepted INTEGER, position_variance REAL, yaw_variance REAL);
+CREATE TABLE hypotheses (
+    frame INTEGER NOT NULL, technique TEXT NOT NULL,
+    places BLOB NOT NULL, scores BLOB NOT NULL, evidence BLOB NOT NULL, latency REAL);
+CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
+"""
+_STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
+_PRUNED, _MOST_PRUNED = 0.2, 2000
+_ARRAYS = '<u4', '<f4', '<f4'
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """What a run was made from, and how it was scored."""
+
+    map_id: int
+    source: str
+    radius: float | None
+    """None where the right places came from a truth file."""
+    heading: float
+    route: bool
+    techniques: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each one's `weights` and `descriptor_bytes`, where known."""
+
+
+@contextmanager
+def _using(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise VprError(f'cannot use the run log {path}: {error}') from error
+
+
+class RunLogWriter:
+    """Appends frames. Each is committed alone, so a crash loses none that came before."""
+
+    def __init__(self, run: Path, info: RunInfo, places: Places) -> None:
+        self._path = run / LOG
+        with _using(self._path):
+            if not self._path.exists():
+                with (
+                    atomically(self._path) as scratch,
+                    closing(sqlite3.connect(scratch)) as new,
+                    new,
+                ):
+                    new.executescript(_SCHEMA)
+                    row = json.dumps(dataclasses.asdict(info)), places.rows.tobytes()
+                    new.execute('INSERT INTO run VALUES (?, ?)', row)
+            self._database = sqlite3.connect(self._path)
+            self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
+            self._database.execute(_STATE)
+
+    def append(self, frame: FrameRecord, pictures: Mapping[str, bytes]) -> None:
+        """Write a frame. Pictures are by technique, for its best place, and '' for the frame."""
+        with _using(self._path), self._database as database:
+            row = _frame_row(frame)
+            marks = ', '.join('?' * len(row))
+            number = database.execute(f'INSERT INTO frames VALUES (NULL, {marks})', row).lastrowid
+            database.executemany(
+                'INSERT INTO hypotheses VALUES (?, ?, ?, ?, ?, ?)',
+                [
+                    (number, name, *_blobs(each), each.latency)
+                    for name, each in sorted(frame.hypotheses.items())
+                ],
+            )
+            database.executemany(
+                'INSERT INTO pictures VALUES (?, ?, ?)',
+                [(number, *item) for item in pictures.items()],
+            )
+
+    def megabytes(self) -> float:
+        """Give the space in use. That of deleted frames is used again."""
+        with _using(self._path):
+            size, pages, free = (
+                self._database.execute(f'PRAGMA {name}').fetchone()[0]
+                for name in ('page_size', 'page_count', 'freelist_count')
+            )
+        return float(size * (pages - free) / 1e6)
+
+    def checkpoint(self, state: Any, *, prune: bool) -> None:
+        """Keep what has been counted of all frames so far, and perhaps delete the oldest few."""
+        with _using(self._path), self._database as database:
+            first, last = _span(database)
+            database.execute('DELETE FROM state')
+            database.execute('INSERT INTO state VALUES (?, ?)', (last, json.dumps(state)))
+            if prune:
+                kept = [
+                    min(last, first + _MOST_PRUNED, first + math.ceil(_PRUNED * (last - first)))
+                ]
+                first_kept = 'SELECT rowid FROM hypotheses WHERE frame >= ? ORDER BY rowid LIMIT 1'
+                database.execute(f'DELETE FROM hypotheses WHERE rowid < ({first_kept})', kept)
+                database.execute('DELETE FROM pictures WHERE frame < ?', kept)
+                database.execute('DELETE FROM frames WHERE id < ?', kept)
+
+    def close(self) -> None:
+        """Leave the log as one file, unless someone is reading it."""
+        with closing(self._database) as database:
+            database.execute('PRAGMA busy_timeout = 0')
+            try:
+                database.execute('PRAGMA journal_mode = DELETE')
+            except sqlite3.OperationalError:
+                return
+
+
+class RunLog:
+    """A run, opened for reading. It may still be growing."""
+
+    def __init__(self, run: Path) -> None:
+        self.path = run
+        if not (run / LOG).is_file():
+            raise VprError(
+                f'there is no run at {run}; make one with vpr evaluate, replay or import'
+            )
+        with self._connect() as database:
+            if database.execute('PRAGMA user_version').fetchone()[0] > VERSION:
+                raise VprError(f'the run {run} is from a newer release of vpr_complement; upgrade')
+            info, places = database.execute('SELECT info, places FROM run').fetchone()
+            self._first, self._last = _span(database)
+        self.info = RunInfo(**json.loads(info))
+        self.places = Places(np.frombuffer(places, PLACE))
+
+    def __len__(self) -> int:
+        return self._last - self._first + 1
+
+    def __iter__(self) -> Iterator[FrameRecord]:
+        return self.after(0)
+
+    def checkpoint(self) -> tuple[int, Any]:
+        """Give the id of the last frame that a checkpoint has counted, and its counts, if any."""
+        with self._connect() as database:
+            kept = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'state'").fetchone()
+            row = kept and database.execute('SELECT * FROM state').fetchone()
+        return (row[0], json.loads(row[1])) if row else (0, None)
+
+    def after(self, frame: int) -> Iterator[FrameRecord]:
+        """Read the later frames that were there when the log was opened, in order."""
+        with self._connect() as database:
+            # Rows are in order of their frames, so neither end of a long log takes a search.
+            before = 'SELECT rowid FROM hypotheses WHERE frame <= ? ORDER BY rowid DESC LIMIT 1'
+            rows = database.execute(
+                f'SELECT * FROM hypotheses WHERE rowid > coalesce(({before}), 0) ORDER BY rowid',
+                [max(frame, self._first - 1)],
+            )
+            groups = itertools.groupby(rows, lambda row: row[0])
+            number, group = next(groups, (None, iter(())))
+            for row in database.execute(
+                'SELECT * FROM frames WHERE id > ? AND id <= ? ORDER BY id', [frame, self._last]
+            ):
+                hypotheses = {}
+                if number == row[0]:
+                    hypotheses = {each[1]: _hypothesis(each[2:]) for each in group}
+                    number, group = next(groups, (None, iter(())))
+                yield _observation(row[1:], hypotheses)
+
+    def techniques(self) -> list[str]:
+        """Name the techniques that answered any frame."""
+        with self._connect() as database:
+            return sorted(
+                row[0] for row in database.execute('SELECT DISTINCT technique FROM hypotheses')
+            )
+
+    def pictures(self) -> dict[int, dict[str, bytes]]:
+        """Give the kept pictures by frame, counted from 0."""
+        pictures: dict[int, dict[str, bytes]] = {}
+        with self._connect() as database:
+            for number, technique, jpeg in database.execute('SELECT * FROM pictures'):
+                pictures.setdefault(number - self._first, {})[technique] = jpeg
+        return pictures
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        path = self.path / LOG
+        address = f'{path.resolve().as_uri()}?mode=ro'
+        with _using(path), closing(sqlite3.connect(address, uri=True)) as database:
+            yield database
+
+
+def _span(database: sqlite3.Connection) -> tuple[int, int]:
+    """Give the ids of the first and the last frame."""
+    first, last = (
+        database.execute(f'SELECT {end}(id) FROM frames').fetchone()[0] for end in ('min', 'max')
+    )
+    return first or 1, last or 0
+
+
+def _blobs(hypothesis: Hypothesis) -> list[bytes]:
+    arrays = hypothesis.places, hypothesis.scores, hypothesis.evidence
+    return [array.astype(kind).tobytes() for array, kind in zip(arrays, _ARRAYS, strict=True)]
+
+
+def _hypothesis(row: tuple[Any, ...]) -> Hypothesis:
+    places, scores, evidence = map(np.frombuffer, row[:3], _ARRAYS)
+    return Hypothesis(places, scores, evidence, _number(row[3]))
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else value  # SQLite stores NaN as NULL.
+
+
+def _frame_row(frame: FrameRecord) -> list[Any]:
+    request, truth, answer = frame.request, frame.truth, frame.answer
+    groups = request.expected, request.asleep, request.summoned
+    row: list[Any] = [
+        request.stamp,
+        *('+'.join(sorted(names)) for names in groups),
+        request.dropped,
+    ]
+    row.append(truth.places.astype('<u4').tobytes() if truth else None)
+    row += truth.pose if truth and truth.pose else [None] * 4
+    if answer is None:
+        return row + [None] * 8
+    row += ['+'.join(answer.selection.techniques), answer.selection.reason, answer.place]
+    return row + (list(vars(answer.fix).values()) if answer.fix else [None] * 5)
+
+
+def _observation(row: tuple[Any, ...], hypotheses: dict[str, Hypothesis]) -> FrameRecord:
+    def split(text: str) -> tuple[str, ...]:
+        return tuple(text.split('+')) if text else ()
+
+    expected, asleep, summoned = (frozenset(split(text)) for text in row[1:4])
+    truth = answer = None
+    if row[5] is not None:
+        pose = None if row[6] is None else Pose(*map(_number, row[6:10]))
+        truth = Truth(np.frombuffer(row[5], '<u4'), pose)
+    if row[10] is not None:
+        fix = None if row[13] is None else Fix(row[13], row[14], bool(row[15]), row[16], row[17])
+        answer = Answer(Selection(split(row[10]), row[11]), row[12], fix)
+    return FrameRecord(
+        FrameRequest(row[0], expected, asleep, summoned, row[4]), hypotheses, truth, answer
+    )

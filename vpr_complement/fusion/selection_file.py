@@ -1,0 +1,75 @@
+"""selection.yaml: a chosen team with its calibration, for one map."""
+
+import dataclasses
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import read_text
+from vpr_complement.core.records import TechniqueSet
+from vpr_complement.core.settings import names
+from vpr_complement.localization.confidence import CUES
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class SelectionFile:
+    """What a selector needs to start as well as it ended an earlier run."""
+
+    map_id: int
+    techniques: TechniqueSet
+    weights: dict[str, float]
+    confidence: dict[str, float]
+    position_variance: float
+    yaw_variance: float
+
+    def to_yaml(self) -> str:
+        """Give the file's text."""
+        content = {
+            'version': VERSION,
+            **dataclasses.asdict(self),
+            'techniques': list(self.techniques),
+        }
+        header = "# Give this file to the robot's launch file as selection:=, with its map.\n"
+        return header + yaml.safe_dump(content, sort_keys=False)
+
+
+def read_selection_file(path: Path, map_id: int, related: Collection[int] = ()) -> SelectionFile:
+    """Read a selection file, and refuse one that was made on neither this map nor a related one."""
+    try:
+        content = yaml.safe_load(read_text(path))
+        if not isinstance(content, dict):
+            raise ValueError('it holds no entries')
+        if int(content['version']) > VERSION:
+            raise VprError(f'{path} is from a newer release of vpr_complement; upgrade')
+        subset = tuple(sorted(set(names(content['techniques']))))
+        choice = SelectionFile(
+            int(content['map_id']),
+            subset,
+            {name: _number(content['weights'], name, 0) for name in subset},
+            {cue: _number(content['confidence'], cue) for cue in CUES},
+            _number(content, 'position_variance', 0),
+            _number(content, 'yaw_variance', 0),
+        )
+    except KeyError as error:
+        raise VprError(f'{path} lacks the entry {error}; vpr report writes whole files') from error
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise VprError(f'{path} is not a selection file from vpr report: {error}') from error
+    if not subset:
+        raise VprError(f'{path} names no technique')
+    if choice.map_id not in (map_id, *related):
+        raise VprError(f'{path} was made on map {choice.map_id}, and this is map {map_id}')
+    return choice
+
+
+def _number(entries: Any, key: str, above: float = -math.inf) -> float:
+    value = entries[key]
+    if value is None or not above < float(value) < math.inf:
+        raise ValueError(f'{key} cannot be {"empty" if value is None else value}')
+    return float(value)

@@ -1,0 +1,1 @@
+"""Poses, trajectories, places, TF, cameras and geodesy."""

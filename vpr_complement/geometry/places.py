@@ -1,0 +1,89 @@
+"""The places of a map, as geometry."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from vpr_complement.core.records import Pose
+from vpr_complement.geometry.poses import wrap
+
+MAX_PLACES = 5_000_000
+
+PLACE = np.dtype([('stamp', '<i8'), ('pose', '<f8', 4)])
+"""One row a place: x, y, z and yaw, NaN where unknown. A place's id is its row."""
+
+
+class Places:
+    """Where each place lies, in the order in which the map's route passed them."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+        self.positions = np.ascontiguousarray(rows['pose'][:, :3])
+        self.yaws = np.ascontiguousarray(rows['pose'][:, 3])
+
+    @classmethod
+    def from_poses(cls, poses: list[Pose], stamps: list[int] | None = None) -> 'Places':
+        """Make places of poses."""
+        rows = np.zeros(len(poses), PLACE)
+        rows['pose'] = np.reshape(poses, (-1, 4))
+        rows['stamp'] = stamps or 0
+        return cls(rows)
+
+    @classmethod
+    def without_poses(cls, count: int) -> 'Places':
+        """Make the places of an unordered set, of which only the number is known."""
+        rows = np.zeros(count, PLACE)
+        rows['pose'] = math.nan
+        return cls(rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def located(self) -> bool:
+        """Whether the places have positions."""
+        return bool(np.isfinite(self.positions[0, 0]))
+
+    def pose(self, place: int) -> Pose:
+        """Give one place's pose."""
+        return Pose(*self.rows['pose'][place].tolist())
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual distance in metres from one place to the next."""
+        steps = np.linalg.norm(np.diff(self.positions, axis=0), axis=1)
+        steps = steps[steps > 0]
+        return float(np.median(steps)) if len(steps) else 1.0
+
+    @property
+    def default_radius(self) -> float:
+        """A scoring radius for this map: two places either way, from 0.5 m to the field's 25 m."""
+        return min(25.0, max(0.5, float(f'{2 * self.spacing:.2g}')))
+
+    def radius(self, setting: float | None) -> float:
+        """Give the radius that was set, or else the default."""
+        return self.default_radius if setting is None else setting
+
+    @cached_property
+    def _sorted_axis(self) -> tuple[int, np.ndarray, np.ndarray]:
+        axis = int(np.ptp(self.positions, axis=0).argmax())
+        order = np.argsort(self.positions[:, axis])
+        return axis, order, self.positions[order, axis]
+
+    def near(self, pose: Pose, radius: float, heading: float | None = None) -> np.ndarray:
+        """List the places within a radius, inclusive, and a heading tolerance if yaw is known."""
+        reach = radius + 1e-6  # Positions that are exactly a radius apart, but for rounding.
+        axis, order, values = self._sorted_axis
+        first, last = np.searchsorted(values, [pose[axis] - reach, pose[axis] + reach])
+        band = order[first:last]
+        close = band[np.linalg.norm(self.positions[band] - pose[:3], axis=1) <= reach]
+        if heading is not None:
+            close = close[~(np.abs(wrap(self.yaws[close] - pose.yaw)) > heading + 1e-9)]
+        return np.sort(close)
+
+    def around(self, place: int, radius: float) -> np.ndarray:
+        """List the places within a radius of one or, without poses, its two neighbours each way."""
+        if self.located:
+            return self.near(self.pose(place), radius)
+        return np.arange(max(0, place - 2), min(len(self), place + 3))

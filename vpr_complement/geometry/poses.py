@@ -1,0 +1,38 @@
+"""Headings, and the frames that poses are given in."""
+
+import math
+import re
+from typing import TypeVar
+
+import numpy as np
+
+HEADING_TOLERANCE = math.radians(30)
+
+Angle = TypeVar('Angle', float, np.ndarray)
+
+
+def wrap(angle: Angle) -> Angle:
+    """Bring an angle into [-pi, pi)."""
+    return (angle + math.pi) % math.tau - math.pi
+
+
+def yaw_of(x: float, y: float, z: float, w: float) -> float:
+    """Give a quaternion's heading; NaN for the zero quaternion, which means no orientation."""
+    if x == y == z == w == 0:
+        return math.nan
+    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+
+def quaternion_of(yaw: float) -> tuple[float, float, float, float]:
+    """Give the x, y, z, w of a heading; the identity for an unknown one."""
+    half = 0.0 if math.isnan(yaw) else yaw / 2
+    return 0.0, 0.0, math.sin(half), math.cos(half)
+
+
+# REP 105's odom, as in robot1/odom or camera_odom_frame, and the first pose of the LOAM family.
+_ODOMETRY = re.compile(r'(?<![a-z])odom|(^|/)camera_init$', re.IGNORECASE)
+
+
+def odometry_in(frame_id: str | None) -> str:
+    """Give a frame's name if it is one that starts anew with each run, and otherwise nothing."""
+    return frame_id if frame_id and _ODOMETRY.search(frame_id) else ''

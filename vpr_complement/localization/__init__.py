@@ -1,0 +1,1 @@
+"""Where the robot is: tracking, confidence and relocalization. It never sees truth."""

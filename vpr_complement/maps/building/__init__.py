@@ -1,0 +1,1 @@
+"""Building a map: selecting keyframes, fitting techniques and describing places."""

@@ -1,0 +1,1 @@
+"""Storing descriptors, and comparing a query with them."""

@@ -1,0 +1,165 @@
+"""One technique's descriptors of every place, and comparing a query with them all."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import read_json, write_json
+from vpr_complement.core.records import Similarities
+from vpr_complement.maps.search.rows import Rows, load, save, spans
+from vpr_complement.runtime.cache import digest_of
+
+Block = dict[str, np.ndarray]
+Which = np.ndarray | slice
+
+EVERY = slice(None)
+CHECKSUMS = 'checksums.json'
+
+
+class Index(ABC):
+    """A row for each appearance of a place.
+
+    Where comparing with every row is dear, all get an estimate and the best are compared exactly.
+    """
+
+    PER_ROW: ClassVar[tuple[str, ...]] = ('descriptors',)
+    SHARED: ClassVar[tuple[str, ...]] = ()
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()
+    """The arrays that only some maps have."""
+
+    def __init__(self, arrays: Block, folder: Path = Path()) -> None:
+        self._folder = folder
+        self.files, self.descriptors = arrays, arrays['descriptors']
+        self.arrays = {name: arrays[name] for name in self.PER_ROW if name in arrays}
+        self.shared = {name: arrays[name] for name in self.SHARED if name in arrays}
+
+    @classmethod
+    def open(cls, folder: Path, rows: int) -> 'Index':
+        """Map an index's files into memory."""
+        arrays = {
+            path.stem: load(path, rows if path.stem in cls.PER_ROW else None)
+            for path in cls._paths(folder)
+        }
+        return cls(arrays, folder)
+
+    @classmethod
+    def write(
+        cls, folder: Path, rows: Rows, older: 'Index | None' = None, kept: np.ndarray | None = None
+    ) -> None:
+        """Store descriptors: in 8 bits, or in fp32 if they are exact.
+
+        They may follow the marked rows of an older index, which are copied as they are.
+        """
+        if older:
+            older.verify()  # Otherwise damaged rows would be given fresh checksums.
+        shared = older.shared if older else cls._fit(rows)
+        for name, array in shared.items():
+            save(folder, len(array), [{name: array}])
+        names = older.arrays if older else cls._per_row(rows)
+        encoded = (cls._encode(block, shared, exact=rows.exact) for block in rows.blocks())
+        blocks: Iterator[Block] = ({name: each[name] for name in names} for each in encoded)
+        count = len(rows)
+        if older and kept is not None:
+            copies = (
+                {name: array[span][kept[span]] for name, array in older.arrays.items()}
+                for span in spans(older.descriptors)
+            )
+            blocks, count = itertools.chain(copies, blocks), count + int(kept.sum())
+        save(folder, count, blocks)
+        if not rows.exact:
+            cls._summarise(folder, load(folder / 'descriptors.npy'))
+        write_json(folder / CHECKSUMS, {path.name: digest_of(path) for path in cls._paths(folder)})
+
+    def verify(self) -> None:
+        """Read all of the index's files, and refuse them if they are damaged.
+
+        The maps of version 0.2.0 and before have no checksums. Their arrays are checked against
+        each other instead, which finds lost blocks but not every changed bit.
+        """
+        if (self._folder / CHECKSUMS).exists():
+            expected = dict(read_json(self._folder / CHECKSUMS))
+            found = {path.name: digest_of(path) for path in self._paths(self._folder)}
+            damaged = [name for name in expected | found if expected.get(name) != found.get(name)]
+            fault = f'{damaged[0]} is not as it was written' if damaged else ''
+        else:
+            floats = (array for array in self.files.values() if array.dtype.kind == 'f')
+            finite = all(np.isfinite(each[span]).all() for each in floats for span in spans(each))
+            sound = finite and all(map(self._is_consistent, spans(self.descriptors)))
+            fault = '' if sound else 'they hold values that cannot have been written'
+        if fault:
+            raise VprError(
+                f'the descriptors in {self._folder} are damaged: {fault}; '
+                'copy the map again, or rebuild it'
+            )
+
+    def bytes_for(self, rows: int) -> int:
+        """Give the size of this many rows on disk, with their summary."""
+        summary = 0 if self.descriptors.dtype == np.float32 else self._summary_bytes(rows)
+        return rows * sum(array[0].nbytes for array in self.arrays.values()) + summary
+
+    def compare(self, descriptor: np.ndarray, which: Which | None = None) -> Similarities | None:
+        """Compare with every row, or exactly with these. None if there is nothing to go by."""
+        query = self._query(descriptor)
+        if query is None:
+            return None
+        if which is not None or (estimated := self._estimate(query)) is None:
+            return self._exactly(query, EVERY if which is None else which)
+        estimates, shortlist = estimated
+        exact = self._exactly(query, shortlist)
+        for estimate, known in zip(estimates, exact, strict=True):
+            estimate[estimate >= known.max()] = np.nextafter(known.max(), -np.inf)
+            estimate[shortlist] = known
+        return estimates
+
+    @abstractmethod
+    def descriptor(self, row: int) -> np.ndarray:
+        """Give a row back as a descriptor, as closely as it is stored, to use it as a query."""
+
+    @classmethod
+    def _paths(cls, folder: Path) -> list[Path]:
+        """List the files that an index must have, and the optional ones that this folder has."""
+        paths = {name: folder / f'{name}.npy' for name in cls.PER_ROW + cls.SHARED + cls.OPTIONAL}
+        return [path for name, path in paths.items() if name not in cls.OPTIONAL or path.exists()]
+
+    def _is_consistent(self, span: slice) -> bool:
+        """Say whether these rows have the properties that encoding gives to every row."""
+        return True
+
+    @classmethod
+    def _per_row(cls, rows: Rows) -> tuple[str, ...]:
+        """Name the arrays that a new index of these rows keeps of each."""
+        return cls.PER_ROW
+
+    @classmethod
+    def _fit(cls, rows: Rows) -> Block:
+        """Give the arrays that all rows are encoded by."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
+        """Give what is stored for these descriptors."""
+
+    @classmethod  # noqa: B027
+    def _summarise(cls, folder: Path, descriptors: np.ndarray) -> None:
+        """Write what estimates are made from, if there are enough rows to need them."""
+
+    def _summary_bytes(self, rows: int) -> int:
+        return 0
+
+    @abstractmethod
+    def _query(self, descriptor: np.ndarray) -> Any:
+        """Prepare a descriptor for comparing; None if it is empty."""
+
+    @abstractmethod
+    def _exactly(self, query: Any, which: Which) -> Similarities:
+        """Compare with some of the rows."""
+
+    def _estimate(self, query: Any) -> tuple[Similarities, np.ndarray] | None:
+        """Give every row's estimate and the rows worth comparing; None if there is no summary."""
+        return None

@@ -1,0 +1,1 @@
+"""Our records as ROS messages, and back."""

@@ -1,0 +1,77 @@
+"""Headers, images and poses as ROS messages."""
+
+import array
+import struct
+from typing import Any
+
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import PoseWithCovariance, PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header
+
+from vpr_complement.core.records import NOWHERE, Fix, Pose
+from vpr_complement.core.stamps import SECOND, Stamp
+from vpr_complement.geometry.poses import quaternion_of
+from vpr_complement.sources.pixels import Raw
+from vpr_complement.sources.truth.pose_messages import covariance_of
+
+IMAGE_TYPES = (Image, CompressedImage)
+
+
+def time_of(stamp: Stamp) -> Time:
+    """Give a stamp as a message."""
+    seconds, nanoseconds = divmod(stamp, SECOND)
+    return Time(sec=seconds, nanosec=nanoseconds)
+
+
+def header(stamp: Stamp, frame_id: str = '') -> Header:
+    """Make a header."""
+    return Header(stamp=time_of(stamp), frame_id=frame_id)
+
+
+def serialized_stamp(data: bytes) -> Stamp:
+    """Read the stamp of a serialised message that starts with a header, and nothing else of it."""
+    seconds, nanoseconds = struct.unpack_from('<iI' if data[1] & 1 else '>iI', data, 4)
+    return int(seconds * SECOND + nanoseconds)
+
+
+def picture_of(data: bytes, kind: Any) -> Any:
+    """Read a serialised image. One that is corrupt comes out empty, and so unreadable."""
+    try:
+        return deserialize_message(data, kind)
+    except (RuntimeError, ValueError):
+        return Raw()
+
+
+def as_bytes(data: bytes) -> 'array.array[int]':
+    """Wrap data so that rclpy takes it whole. Anything else, it checks byte by byte."""
+    return array.array('B', data)
+
+
+def image_message(stamp: Stamp, raw: Raw) -> Image:
+    """Make an image."""
+    return Image(header=header(stamp, 'camera'), **vars(raw) | {'data': as_bytes(raw.data)})
+
+
+def fix_message(stamp: Stamp, frame_id: str, pose: Pose, fix: Fix) -> PoseWithCovarianceStamped:
+    """Make the message that robot_localization and AMCL take."""
+    placed = _placed(pose, fix.position_variance, fix.yaw_variance)
+    return PoseWithCovarianceStamped(header=header(stamp, frame_id), pose=placed)
+
+
+def truth_message(stamp: Stamp, frame_id: str, pose: Pose | None) -> Odometry:
+    """Make a sample of truth. NaN says that there is none for this stamp."""
+    placed = _placed(pose or NOWHERE, 0.0, 0.0)
+    return Odometry(header=header(stamp, frame_id), child_frame_id='base_link', pose=placed)
+
+
+def _placed(pose: Pose, position_variance: float, yaw_variance: float) -> PoseWithCovariance:
+    message = PoseWithCovariance(
+        covariance=covariance_of(position_variance, pose.yaw, yaw_variance)
+    )
+    at, turn = message.pose.position, message.pose.orientation
+    at.x, at.y, at.z = map(float, pose[:3])
+    turn.x, turn.y, turn.z, turn.w = quaternion_of(pose.yaw)
+    return message

@@ -1,0 +1,132 @@
+"""Tickets, selections, outcomes and statistics as diagnostic arrays.
+
+Values are JSON, but for plain text, and nested fields are spelled with dots. See docs/nodes.md.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+
+from vpr_complement.core.records import Answer, Fix, FrameRequest, Pose, Selection, Truth
+from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.evaluation.recall_counter import Figures
+from vpr_complement.ros.codecs.messages import header
+
+_TEXT = {'reason', 'source'}
+_OWN_STATUS = {'techniques', 'pairs', 'selected', 'recent'}
+
+
+def status(
+    name: str, values: Mapping[str, Any], message: str = '', level: bytes = DiagnosticStatus.OK
+) -> DiagnosticStatus:
+    """Make a status."""
+    pairs = [KeyValue(key=key, value=text) for key, text in _flatten(values)]
+    return DiagnosticStatus(name=name, level=level, message=message, values=pairs)
+
+
+def array(stamp: Stamp, *statuses: DiagnosticStatus) -> DiagnosticArray:
+    """Make an array."""
+    return DiagnosticArray(header=header(stamp), status=list(statuses))
+
+
+def values_of(entry: DiagnosticStatus) -> dict[str, Any]:
+    """Read a status's values."""
+    values: dict[str, Any] = {}
+    for pair in entry.values:
+        *parents, key = pair.key.split('.')
+        inner = values
+        for parent in parents:
+            inner = inner.setdefault(parent, {})
+        inner[key] = pair.value if key in _TEXT and not parents else json.loads(pair.value)
+    return values
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = '') -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f'{prefix}{key}.')
+        elif key in _TEXT and not prefix:
+            yield key, value
+        else:
+            yield prefix + key, json.dumps(sorted(value) if isinstance(value, frozenset) else value)
+
+
+def encode_request(request: FrameRequest) -> DiagnosticArray:
+    """Write a ticket."""
+    values = {key: value for key, value in vars(request).items() if key != 'stamp'}
+    return array(request.stamp, status('ticket', values))
+
+
+def decode_request(message: DiagnosticArray) -> FrameRequest:
+    """Read a ticket."""
+    values = values_of(message.status[0])
+    expected, asleep, summoned = (
+        frozenset(values[key]) for key in ('expected', 'asleep', 'summoned')
+    )
+    return FrameRequest(
+        stamp_of(message), expected, asleep, summoned, values['dropped'], values['number']
+    )
+
+
+def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
+    """Write the selector's answer, and any further values."""
+    fix = vars(answer.fix) if answer.fix else None
+    values = {**vars(answer.selection), 'place': answer.place, 'fix': fix, **more}
+    return array(stamp, status('selection', values, '+'.join(answer.selection.techniques)))
+
+
+def decode_answer(message: DiagnosticArray) -> Answer:
+    """Read the selector's answer."""
+    values = values_of(message.status[0])
+    asleep, summoned = frozenset(values['asleep']), frozenset(values['summoned'])
+    selection = Selection(tuple(values['techniques']), values['reason'], asleep, summoned)
+    return Answer(selection, values['place'], Fix(**values['fix']) if values['fix'] else None)
+
+
+def encode_outcome(stamp: Stamp, truth: Truth | None) -> DiagnosticArray:
+    """Write what was right for a frame."""
+    places = truth.places.tolist() if truth else None
+    pose = (
+        [None if math.isnan(part) else part for part in truth.pose]
+        if truth and truth.pose
+        else None
+    )
+    return array(stamp, status('outcome', {'right_places': places, 'pose': pose}))
+
+
+def decode_outcome(message: DiagnosticArray) -> Truth | None:
+    """Read what was right for a frame."""
+    values = values_of(message.status[0])
+    if values['right_places'] is None:
+        return None
+    pose = Pose(*np.array(values['pose'], float).tolist()) if values['pose'] else None
+    return Truth(np.array(values['right_places'], int), pose)
+
+
+def encode_statistics(stamp: Stamp, summary: Figures) -> DiagnosticArray:
+    """Write a summary: a status for the run, the selector, each technique and each pair."""
+    recent = summary['recent']
+    run = {key: value for key, value in summary.items() if key not in _OWN_STATUS}
+    statuses = [
+        status('run', run),
+        status('selected', summary['selected'] | {'recent': recent['selected']}),
+    ]
+    for group in ('techniques', 'pairs'):
+        for name, figures in summary[group].items():
+            statuses.append(status(f'{group}/{name}', figures | {'recent': recent[group][name]}))
+    return array(stamp, *statuses)
+
+
+def decode_statistics(message: DiagnosticArray) -> Figures:
+    """Read a summary. Each entry keeps its recent figures inside it."""
+    run, selected, *entries = message.status
+    summary: Figures = {'techniques': {}, 'pairs': {}, 'latency_ms': {}, **values_of(run)}
+    summary['selected'] = values_of(selected)
+    for entry in entries:
+        group, name = entry.name.split('/')
+        summary[group][name] = values_of(entry)
+    return summary

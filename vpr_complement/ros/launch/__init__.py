@@ -1,0 +1,1 @@
+"""Describing the graph of nodes, starting it, and watching over it."""

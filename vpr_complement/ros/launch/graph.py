@@ -1,0 +1,111 @@
+"""The graph, as data. The launch files and `vpr replay` both start it from here. Needs no ROS."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.settings import make_settings
+from vpr_complement.evaluation.ground_truth import ScoringSettings
+from vpr_complement.fusion.selector import SelectorSettings
+from vpr_complement.maps.queries import open_queries
+from vpr_complement.ros import parameters as own
+from vpr_complement.sources.source import SourceOptions
+
+SETTINGS: dict[str, tuple[type, ...]] = {
+    'gate': (own.GraphParameters,),
+    'technique': (own.GraphParameters, own.TechniqueParameters),
+    'selector': (
+        own.GraphParameters,
+        own.SelectorParameters,
+        own.RunParameters,
+        SelectorSettings,
+        ScoringSettings,
+    ),
+    'evaluator': (
+        own.GraphParameters,
+        own.EvaluatorParameters,
+        own.RunParameters,
+        ScoringSettings,
+    ),
+    'viewer': (own.GraphParameters,),
+    'player': (own.GraphParameters, own.PlayerParameters, SourceOptions),
+}
+"""Each kind of node, which is also its module's name, and the settings that it takes."""
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """One process of the graph."""
+
+    kind: str
+    name: str
+    parameters: dict[str, Any]
+
+
+def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
+    """Describe the nodes on a robot. Each gets those of the given parameters that it takes.
+
+    Bad input is refused here, in one line, before any node starts.
+    """
+    graph = make_settings(own.GraphParameters, given)
+    place_map = graph.open_map()
+    techniques = place_map.choose(graph.techniques)
+    if file := given.get('selection'):
+        choice = graph.read_selection(Path(file), place_map)
+        if absent := set(choice.techniques) - set(techniques):
+            raise VprError(
+                f'{file} selects {choices(absent)}, which is not among {choices(techniques)}'
+            )
+    given = {**given, 'techniques': techniques}
+    viewer = ['viewer'] if make_settings(own.LaunchOptions, given).viewer else []
+    nodes = [_node(kind, kind, given) for kind in ('gate', 'selector', 'evaluator', *viewer)]
+    groups = place_map.by_backbone(techniques)
+    return nodes + [_node('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
+
+
+def replay_graph(
+    given: Mapping[str, Any], delays: Mapping[str, float] | None = None
+) -> list[NodeSpec]:
+    """Describe the robot's nodes and, last, a player. `delays` slow techniques, in seconds."""
+    graph, player = (
+        make_settings(own.GraphParameters, given),
+        make_settings(own.PlayerParameters, given),
+    )
+    place_map, delays = graph.open_map(), delays or {}
+    techniques = place_map.choose(graph.techniques)
+    make_settings(SelectorSettings, given).check(techniques)
+    if unknown := set(delays) - set(techniques):
+        raise VprError(f'cannot delay {choices(unknown)}; choices: {choices(techniques)}')
+    source = open_queries(
+        place_map, Path(player.source).expanduser(), make_settings(SourceOptions, given)
+    )
+    given = {
+        **given,
+        'techniques': techniques,
+        'lossless': not player.rate,
+        'route': source.is_route,
+    }
+    # The source's frame has just been checked, and the player gives its truth the map's name.
+    nodes = robot_graph({**given, 'use_sim_time': True, 'truth_frame': place_map.frame_id})
+    for node in nodes:
+        if node.kind == 'technique':
+            node.parameters['delay'] = sum(
+                delays.get(name, 0.0) for name in node.parameters['techniques']
+            )
+    return [*nodes, _node('player', 'player', {**given, 'use_sim_time': False})]
+
+
+def _node(kind: str, name: str, given: Mapping[str, Any]) -> NodeSpec:
+    parameters: dict[str, Any] = (
+        {'use_sim_time': str(given['use_sim_time']).lower() == 'true'}
+        if 'use_sim_time' in given
+        else {}
+    )
+    for settings in SETTINGS[kind]:
+        for key, value in dataclasses.asdict(make_settings(settings, given)).items():
+            if given.get(key) is not None:
+                parameters[key] = (list(value) or '') if isinstance(value, tuple) else value
+    return NodeSpec(kind, name, parameters)

@@ -1,0 +1,176 @@
+"""Running the graph's processes without `ros2 launch`, and leaving none behind."""
+
+import ctypes
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.ros.launch.graph import NodeSpec
+from vpr_complement.ros.launch.watchdog import (
+    PROGRESS_FILE,
+    Patience,
+    Progress,
+    StuckNodeError,
+    Watchdog,
+    process_state,
+)
+
+_PR_SET_PDEATHSIG = 1
+_GRACE = 10.0
+_PERIOD = 0.2
+"""Seconds between looks at the nodes."""
+_HEARTBEAT = 2.0
+"""If the player's progress is older than this many seconds, the player itself is held up."""
+_PATIENCE = Patience()
+
+
+def has_ros() -> bool:
+    """Say whether the nodes can run here."""
+    return importlib.util.find_spec('rclpy') is not None
+
+
+def require_ros() -> None:
+    """Refuse to go on without ROS."""
+    if not has_ros():
+        raise VprError(
+            "ROS 2 is not installed: source your distribution's setup.bash, or install this "
+            'package with its [ros] extra; vpr evaluate needs neither'
+        )
+
+
+class Supervisor:
+    """The processes of a graph. What they log is kept, to explain a failure."""
+
+    def __init__(self, scratch: Path, environment: Mapping[str, str]) -> None:
+        self._scratch = scratch
+        self._progress_file = scratch / 'progress.json'
+        own = {'ROS_LOG_DIR': str(scratch), PROGRESS_FILE: str(self._progress_file)}
+        self._environment = {**os.environ, **own, **environment}
+        self._nodes: list[NodeSpec] = []
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, node: NodeSpec, arguments: Sequence[str] = ()) -> None:
+        """Start a node, with any further ROS arguments."""
+        self._nodes.append(node)
+        file = self._scratch / f'{node.name}.yaml'
+        # ROS reads a bare `on` or `12` as a bool or a number, so all text is quoted.
+        content = {'/**': {'ros__parameters': node.parameters}}
+        file.write_text(yaml.dump(content, Dumper=_Quoting, allow_unicode=True), encoding='utf-8')
+        module = f'vpr_complement.ros.nodes.{node.kind}'
+        ros = ['--ros-args', '-r', f'__node:={node.name}', '--params-file', str(file), *arguments]
+        prctl = ctypes.CDLL(None).prctl
+        with (self._scratch / f'{node.name}.log').open('wb') as log:
+            self.processes[node.name] = subprocess.Popen(
+                [sys.executable, '-m', module, *ros],
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+                # Ctrl-C comes to us alone, and the node stops too if we are killed outright.
+                start_new_session=True,
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+            )
+
+    def wait_for(self, name: str, patience: Patience = _PATIENCE) -> None:
+        """Wait for one node to finish. Any node's failure, or another's end, is an error.
+
+        So is a node that stays stopped, and one that hangs while the player is waiting for it.
+        """
+        delays = {node.name: node.parameters.get('delay', 0.0) for node in self._nodes}
+        watchdog = Watchdog(delays, patience, _say)
+        while True:
+            finished = self._has_finished(name)
+            states = {each: process_state(process.pid) for each, process in self.processes.items()}
+            if finished and 'stopped' not in states.values():
+                return
+            progress = Progress(0, ()) if finished else self._progress()
+            try:
+                # Counting periods, rather than reading a clock, leaves out a pause of our own.
+                watchdog.observe(progress, states, _PERIOD)
+            except StuckNodeError as error:
+                if states[error.node] != 'stopped':  # A hung node would ignore a request to stop.
+                    self.processes[error.node].kill()
+                raise
+            time.sleep(_PERIOD)
+
+    def _has_finished(self, name: str) -> bool:
+        for other, process in self.processes.items():
+            status = process.poll()
+            if status is not None and (other, status) != (name, 0):
+                raise VprError(self._explain(other, status))
+        return self.processes[name].returncode == 0
+
+    def _progress(self) -> Progress:
+        """Read the player's progress, with each awaited technique replaced by its node."""
+        progress = Progress.read(self._progress_file)
+        held_up = time.monotonic() - progress.written > _HEARTBEAT
+        awaited = {'player'} if held_up else set(progress.awaited)
+        nodes = [
+            node.name
+            for node in self._nodes
+            if awaited.intersection(
+                node.parameters['techniques'] if node.kind == 'technique' else [node.kind]
+            )
+        ]
+        return progress._replace(awaited=nodes)
+
+    def stop(self) -> None:
+        """Ask every node to stop, and kill those that will not."""
+        for process in self.processes.values():
+            process.terminate()
+            process.send_signal(signal.SIGCONT)  # A stopped node can then finish its work too.
+        give_up = time.monotonic() + _GRACE
+        for process in self.processes.values():
+            try:
+                process.wait(max(0.0, give_up - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def log_of(self, name: str) -> str:
+        """Give what a node has logged."""
+        return (self._scratch / f'{name}.log').read_text(errors='replace')
+
+    def _explain(self, name: str, status: int) -> str:
+        lines = self.log_of(name).strip().splitlines() or ['it logged nothing']
+        own = [line.removeprefix('vpr: ') for line in lines if line.startswith('vpr: ')]
+        return own[-1] if own else f'the node {name} ended with status {status}: {lines[-1]}'
+
+
+def _say(text: str) -> None:
+    # On a terminal, the cursor rests at the end of the player's live table.
+    print(f'\n{text}' if sys.stdout.isatty() else text, flush=True)
+
+
+class _Quoting(yaml.SafeDumper):
+    pass
+
+
+_Quoting.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar('tag:yaml.org,2002:str', text, '"')
+)
+
+
+@contextmanager
+def running(nodes: Sequence[NodeSpec], environment: Mapping[str, str]) -> Iterator[Supervisor]:
+    """Run nodes for the length of a block."""
+    with tempfile.TemporaryDirectory(prefix='vpr-') as scratch:
+        supervisor = Supervisor(Path(scratch), environment)
+        try:
+            for node in nodes:
+                supervisor.start(node)
+            yield supervisor
+        finally:
+            # A second Ctrl-C must not cut this short.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            supervisor.stop()
+            signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,186 @@
+"""The evaluator node: scores hypotheses and the selector against truth, and writes the run."""
+
+import sys
+import time
+from collections import OrderedDict
+from contextlib import ExitStack
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from std_srvs.srv import Trigger
+
+from vpr_complement.core.errors import UnreadableImageError
+from vpr_complement.core.files import write_json
+from vpr_complement.core.gate import SELECTOR, DropCounter
+from vpr_complement.core.records import Hypothesis
+from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
+from vpr_complement.evaluation.evaluator import (
+    SUMMARY,
+    Evaluator,
+    describe_run,
+    illustrate,
+    recording,
+)
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
+from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.truth_check import CAUSES
+from vpr_complement.ros import topics
+from vpr_complement.ros.codecs import statuses
+from vpr_complement.ros.codecs.messages import IMAGE_TYPES, picture_of, serialized_stamp
+from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
+from vpr_complement.ros.parameters import EvaluatorParameters, GraphParameters, RunParameters
+from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed
+from vpr_complement.ros.truth import TruthFeed
+from vpr_complement.sources.pixels import decode, thumbnail
+
+_TRUTH = '_truth'
+_KEPT_IMAGES = 4
+
+
+class EvaluatorNode(LeanNode):
+    """A shell around `Evaluator`. The stack closes the run."""
+
+    def __init__(self, stack: ExitStack, drops: DropCounter, **options: Any) -> None:
+        super().__init__('evaluator', **options)
+        graph, own = declare(self, GraphParameters), declare(self, EvaluatorParameters)
+        scoring = declare(self, ScoringSettings)
+        self._map = place_map = graph.open_map()
+        run = declare(self, RunParameters)
+        info = describe_run(place_map, own.source, scoring, route=run.route)
+        self._evaluator = Evaluator(info, place_map.places, scoring.window)
+        self._evaluator.max_log_size = own.max_log_size
+        self._run = run.folder(graph, place_map)
+        if self._run:
+            stack.enter_context(recording(self._run, self._evaluator, place_map.places))
+            self._camera = AdaptiveSubscription(
+                self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2, raw=True
+            )
+        so_far = self._evaluator.summary()
+        self._drops = drops
+        drops.start(so_far['frames'] + so_far['dropped'])
+        stack.callback(self._flush)
+        self._ground_truth = GroundTruthMatcher(place_map.places, scoring)
+        self._lossless = graph.lossless
+        # The selector may take its own deadline, and truth comes up to a gap after the frame.
+        self._synchronizer: StampSynchronizer[Any] = StampSynchronizer(
+            graph.patience + own.max_gap + 0.5
+        )
+        self._images: OrderedDict[Stamp, bytes] = OrderedDict()
+        self._latest: Stamp | None = None
+        self._news = False
+
+        qos = topics.stream(lossless=graph.lossless)
+        self._outcomes = self.create_publisher(DiagnosticArray, topics.OUTCOME, qos)
+        self._statistics = self.create_publisher(
+            DiagnosticArray, topics.STATISTICS, topics.latched()
+        )
+        self._truth = TruthFeed(self, place_map, own, self._advance)
+        techniques = graph.techniques or place_map.choose()
+        self._feed = HypothesisFeed(self, techniques, self._add, place_map, lossless=graph.lossless)
+        self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
+        self._selections = self.create_subscription(
+            DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched(8)
+        )
+        self.create_service(Trigger, topics.FINISH, self._on_finish)
+        every(self, TICK, self._advance)
+        every(self, 0.5, self._publish)
+        every(self, 10.0, self._save)
+        report_health(self, self._health)
+
+    def _on_request(self, message: DiagnosticArray) -> None:
+        selecting = self._lossless or self.get_publishers_info_by_topic(topics.SELECTION)
+        also = [SELECTOR] if selecting else []
+        also += [_TRUTH] if self._lossless or self._truth.expected else []
+        self._synchronizer.open(statuses.decode_request(message), time.monotonic(), also)
+        self._advance()
+
+    def _on_selection(self, message: DiagnosticArray) -> None:
+        self._truth.relocalized |= statuses.values_of(message.status[0])['initial_poses'] > 0
+        self._add(stamp_of(message), SELECTOR, statuses.decode_answer(message))
+
+    def _on_image(self, data: bytes) -> None:
+        self._images[serialized_stamp(data)] = data
+        if len(self._images) > _KEPT_IMAGES:
+            self._images.popitem(last=False)
+
+    def _on_finish(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._flush()
+        self._evaluator.finish()
+        self._news = response.success = True
+        self._publish()
+        self._save()
+        return response
+
+    def _add(self, stamp: Stamp, sender: str, item: object) -> None:
+        self._synchronizer.add(stamp, sender, item, time.monotonic())
+        self._advance()
+
+    def _advance(self) -> None:
+        now = time.monotonic()
+        for stamp in self._synchronizer.awaiting(_TRUTH):
+            if self._truth.trajectory.reaches(stamp):
+                self._synchronizer.add(stamp, _TRUTH, None, now)
+        while joined := self._synchronizer.pop(now):
+            self._score(joined)
+
+    def _flush(self) -> None:
+        """Score the frames that have all their hypotheses. The rest were cut off, not dropped."""
+        for joined in self._synchronizer.drain():
+            if not joined.waiting - {_TRUTH}:
+                self._score(joined)
+
+    def _score(self, joined: JoinedFrame[Any]) -> None:
+        stamp = self._latest = joined.request.stamp
+        hypotheses = {
+            name: item for name, item in joined.items.items() if isinstance(item, Hypothesis)
+        }
+        truth = self._ground_truth.truth(self._truth.trajectory.at(stamp))
+        self._outcomes.publish(statuses.encode_outcome(stamp, truth))
+        request = self._drops.settle(joined.request)
+        frame = FrameRecord(request, hypotheses, truth, joined.items.get(SELECTOR))
+        self._evaluator.add(frame, self._pictures)
+        self._evaluator.finished, self._news = False, True
+
+    def _pictures(self, frame: FrameRecord) -> dict[str, bytes]:
+        if (data := self._images.get(frame.request.stamp)) is None:
+            return {}
+        try:
+            image = decode(picture_of(data, self._camera.kind))
+        except UnreadableImageError:
+            return {}
+        return illustrate(self._map, frame, thumbnail(image))
+
+    def _publish(self) -> None:
+        if self._news:
+            self._news = False
+            summary = self._evaluator.summary()
+            self._statistics.publish(statuses.encode_statistics(self._latest or 0, summary))
+
+    def _save(self) -> None:
+        if self._run:
+            write_json(self._run / SUMMARY, self._evaluator.summary())
+
+    def _health(self) -> Health:
+        summary = self._evaluator.summary()
+        problems = self._feed.problems() + self._truth.problems(self._latest)
+        if self._evaluator.truth_check.contradicted:
+            problems.append(f'the truth is wrong here: {CAUSES}')
+        recent = summary['recent']
+        if recent['no_place_in_range'] == recent['queries'] >= 20:
+            problems.append(
+                'no recent frame is near any place: is the truth in the frame of the map?'
+            )
+        problems += self._evaluator.staleness.problems()
+        counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped')
+        return Health(problems, {key: summary[key] for key in counts})
+
+
+def main() -> int:
+    """Run the node."""
+    drops = DropCounter()  # It outlives a swap of maps, as the gate's numbering may.
+    return run_node(lambda stack: EvaluatorNode(stack, drops))
+
+
+if __name__ == '__main__':
+    sys.exit(main())

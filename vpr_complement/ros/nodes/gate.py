@@ -1,0 +1,112 @@
+"""The gate node: the camera's only subscriber, which keeps all techniques on the same frames."""
+
+import sys
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+
+from vpr_complement.core.errors import choices
+from vpr_complement.core.gate import SELECTOR, Gate
+from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.ros import topics
+from vpr_complement.ros.codecs.messages import IMAGE_TYPES, serialized_stamp
+from vpr_complement.ros.codecs.statuses import decode_answer, encode_request
+from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
+from vpr_complement.ros.parameters import GraphParameters
+from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed, qos_conflicts
+
+_SILENCE = 5.0
+_HEADER_BYTES = 12
+
+
+class GateNode(LeanNode):
+    """Passes images on as the bytes that they came in, each with a ticket."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__('gate', **options)
+        graph = declare(self, GraphParameters)
+        techniques = graph.techniques or graph.open_map().choose()
+        self._lossless = graph.lossless
+        self._gate: Gate[bytes] = Gate(techniques, graph.patience)
+        self._watched = [topics.GATED_IMAGE, topics.FUSED, topics.POSE, topics.INITIAL_POSE]
+        self._watched += [f'{topics.HYPOTHESES}/{name}' for name in techniques]
+        self._images: Any = None
+        self._heard = self._reported = time.monotonic()
+        self._counts = 0, 0, 0
+        self._zero_stamps = self._published = False
+        qos = topics.stream(lossless=graph.lossless)
+        self._requests = self.create_publisher(DiagnosticArray, topics.FRAME_REQUESTS, qos)
+        self._camera = AdaptiveSubscription(
+            self, topics.IMAGE, IMAGE_TYPES, self._on_image, 5, raw=True
+        )
+        HypothesisFeed(self, techniques, self._on_answer, lossless=graph.lossless)
+        self.create_subscription(
+            DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched()
+        )
+        every(self, TICK, self._advance)
+        report_health(self, self._health)
+
+    def _on_image(self, data: bytes) -> None:
+        data = data.ljust(_HEADER_BYTES, b'\0')  # However corrupt, it then has a stamp to read.
+        self._heard, stamp = time.monotonic(), serialized_stamp(data)
+        self._zero_stamps = stamp == 0
+        self._gate.offer(stamp, data)
+        self._advance()
+
+    def _on_answer(self, stamp: Stamp, sender: str, _: object = None) -> None:
+        self._gate.answered(stamp, sender, time.monotonic())
+        self._advance()
+
+    def _on_selection(self, message: DiagnosticArray) -> None:
+        self._gate.selection = decode_answer(message).selection
+        self._on_answer(stamp_of(message), SELECTOR)
+
+    def _advance(self) -> None:
+        kind = self._camera.kind
+        if kind and (self._images is None or self._images.msg_type is not kind):
+            if self._images is not None:
+                self.destroy_publisher(self._images)
+            # Latched, so that a technique that has only just subscribed still gets its frame.
+            self._images = self.create_publisher(kind, topics.GATED_IMAGE, topics.latched())
+        if released := self._gate.release(time.monotonic()):
+            self._requests.publish(encode_request(released[0]))
+            self._images.publish(released[1])
+
+    def _health(self) -> Health:
+        gate, camera, now = self._gate, self._camera, time.monotonic()
+        counts = gate.received, gate.passed, gate.repeated
+        received, passed, repeated = (
+            new - old for new, old in zip(counts, self._counts, strict=True)
+        )
+        seconds, self._counts, self._reported = now - self._reported, counts, now
+        problems = [camera.problem] if camera.problem else []
+        if bool(camera.publishers) != self._published:
+            self._published, self._heard = bool(camera.publishers), now
+        if now - self._heard > _SILENCE and not self._lossless and not problems:
+            problems.append(
+                f'no image arrives on {camera.name}, though it has a publisher; if that is '
+                'best-effort and its images are large, give it the profile config/fastdds.xml'
+                if camera.publishers
+                else f'nobody publishes {camera.name}'
+            )
+        if repeated:
+            fault = 'are all stamped 0' if self._zero_stamps else 'repeat their stamps'
+            problems.append(f'images on {camera.name} {fault}, and are dropped')
+        if gate.silent:
+            problems.append(
+                f'no answer in time from {choices(name.lstrip("_") for name in gate.silent)}'
+            )
+        problems += qos_conflicts(self, self._watched)
+        totals = {'received': gate.received, 'passed': gate.passed, 'dropped': gate.dropped}
+        rates = {'camera_hz': round(received / seconds, 1), 'passed_hz': round(passed / seconds, 1)}
+        return Health(problems, totals | rates)
+
+
+def main() -> int:
+    """Run the node."""
+    return run_node(lambda _: GateNode())
+
+
+if __name__ == '__main__':
+    sys.exit(main())

@@ -1,0 +1,190 @@
+"""The player node: a recording as a camera, its truth and a clock, with a live table."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
+
+from vpr_complement.core.records import Frame, FrameRequest
+from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
+from vpr_complement.maps.queries import open_queries
+from vpr_complement.report.console import LiveBoard
+from vpr_complement.ros import topics
+from vpr_complement.ros.codecs.messages import image_message, time_of, truth_message
+from vpr_complement.ros.codecs.statuses import decode_answer, decode_request, decode_statistics
+from vpr_complement.ros.launch.watchdog import PROGRESS_FILE, Progress
+from vpr_complement.ros.node import TICK, declare, every, run_node, stopping
+from vpr_complement.ros.parameters import GraphParameters, PlayerParameters
+from vpr_complement.ros.subscriptions import HypothesisFeed
+from vpr_complement.sources.pixels import uncompressed
+from vpr_complement.sources.source import SourceOptions
+
+_GATE, _SELECTOR, _EVALUATOR = 'gate', 'selector', 'evaluator'
+_SETTLE = 0.5
+
+
+class PlayerNode(Node):
+    """Plays once the graph is up, has the evaluator finish the run, and then stops."""
+
+    def __init__(self, stack: ExitStack, **options: Any) -> None:
+        super().__init__('player', **options)
+        self._graph, own = declare(self, GraphParameters), declare(self, PlayerParameters)
+        self._map = self._graph.open_map()
+        self._techniques = self._graph.techniques or self._map.choose()
+        reading = declare(self, SourceOptions)
+        self._source = open_queries(self._map, Path(own.source).expanduser(), reading)
+        self._rate = own.rate
+        self._played = 0
+        self._last: Stamp | None = None
+        self._request: FrameRequest | None = None
+        self._answered: dict[str, Stamp] = {}
+        """The latest frame that each technique, the selector and the evaluator has dealt with."""
+        self._awaited: list[str] = []
+        """The nodes and techniques that the script is waiting for."""
+        self._board = stack.enter_context(LiveBoard(len(self._source)))
+
+        lossless = self._graph.lossless
+        self._clock_out = self.create_publisher(Clock, '/clock', topics.stream(10))
+        self._images = self.create_publisher(
+            Image, topics.IMAGE, topics.stream(5, lossless=lossless)
+        )
+        self._truth = self.create_publisher(
+            Odometry, topics.GROUND_TRUTH, topics.stream(lossless=lossless)
+        )
+        self.create_subscription(
+            DiagnosticArray, topics.OUTCOME, self._on_outcome, topics.stream(lossless=lossless)
+        )
+        self.create_subscription(
+            DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched(8)
+        )
+        self.create_subscription(
+            DiagnosticArray, topics.STATISTICS, self._on_statistics, topics.latched()
+        )
+        self.create_subscription(
+            DiagnosticArray,
+            topics.FRAME_REQUESTS,
+            self._on_request,
+            topics.stream(lossless=lossless),
+        )
+        HypothesisFeed(self, self._techniques, self._on_answer, lossless=lossless)
+        self._finish = self.create_client(Trigger, topics.FINISH)
+        self._script = self._play()
+        self._timer = every(self, 0.05, self._resume)
+        if file := os.environ.get(PROGRESS_FILE):
+            every(self, TICK, lambda: self._progress().write(Path(file)))
+
+    def _progress(self) -> Progress:
+        return Progress(self._played, self._awaited, time.monotonic())
+
+    def _on_request(self, message: DiagnosticArray) -> None:
+        self._request = decode_request(message)
+
+    def _on_answer(self, stamp: Stamp, sender: str, _: object = None) -> None:
+        self._answered[sender] = stamp
+
+    def _on_outcome(self, message: DiagnosticArray) -> None:
+        self._on_answer(stamp_of(message), _EVALUATOR)
+        self._resume()
+
+    def _on_selection(self, message: DiagnosticArray) -> None:
+        self._on_answer(stamp_of(message), _SELECTOR)
+        self._board.selected(decode_answer(message).selection)
+
+    def _on_statistics(self, message: DiagnosticArray) -> None:
+        self._board.show(decode_statistics(message))
+
+    def _resume(self) -> None:
+        """Run the script until it next waits. It yields the longest that it wants to wait."""
+        seconds = next(self._script, None)
+        if seconds is None:
+            stopping.set()
+        else:
+            self._timer.timer_period_ns = max(1, int(min(seconds, 0.05) * SECOND))
+            self._timer.reset()
+
+    def _play(self) -> Iterator[float]:
+        yield from self._wait_for(self._not_ready)
+        due = time.monotonic() + (_SETTLE if self._rate else 0)
+        for frame in self._source.frames():
+            image = image_message(frame.stamp, uncompressed(frame.picture))
+            if self._rate:
+                gap = 0 if self._last is None else max(0, frame.stamp - self._last)
+                due += gap / SECOND / self._rate
+                yield 0.0
+                while (wait := due - time.monotonic()) > 0:
+                    yield wait
+            else:
+                yield from self._wait_for(self._not_answered)
+            self._publish(frame, image)
+        # At a rate, the graph may go on without an answer, but never without the gate.
+        give_up = time.monotonic() + 3 * self._graph.patience + 5
+        yield from self._wait_for(
+            lambda: [n for n in self._not_answered() if n == _GATE or time.monotonic() < give_up]
+        )
+        finished = self._finish.call_async(Trigger.Request())
+        yield from self._wait_for(lambda: [] if finished.done() else [_EVALUATOR])
+
+    def _wait_for(self, awaited: Callable[[], list[str]]) -> Iterator[float]:
+        """Wait until the function names nobody. The supervisor decides when to give up."""
+        self._awaited = awaited()
+        while self._awaited:
+            yield 1.0
+            self._awaited = awaited()
+
+    def _publish(self, frame: Frame, image: Image) -> None:
+        self._played, self._last = self._played + 1, frame.stamp
+        pose = self._source.truth.at(frame.stamp)
+        self._clock_out.publish(Clock(clock=time_of(frame.stamp)))
+        self._truth.publish(truth_message(frame.stamp, self._map.frame_id, pose))
+        self._images.publish(image)
+
+    def _not_answered(self) -> list[str]:
+        """Name those whose turn it is with the last frame, or nobody once it has been scored."""
+        if self._answered.get(_EVALUATOR) == self._last:
+            return []
+        if self._request is None or self._request.stamp != self._last:
+            return [_GATE]
+        for stage in (sorted(self._request.expected), [_SELECTOR]):
+            if silent := [name for name in stage if self._answered.get(name) != self._last]:
+                return silent
+        return [_EVALUATOR]
+
+    def _not_ready(self) -> list[str]:
+        """Name those that have yet to start, but not those that are only waiting for them."""
+        publishers, absent = {}, set()
+        for name in self._techniques:
+            topic = f'{topics.HYPOTHESES}/{name}'
+            publishers[name] = _node_names(self.get_publishers_info_by_topic(topic))
+            listeners = _node_names(self.get_subscriptions_info_by_topic(topic))
+            absent |= {_GATE, _SELECTOR, _EVALUATOR} - listeners
+        absent |= {name for name, nodes in publishers.items() if not nodes}
+        gated = self.count_publishers(topics.GATED_IMAGE)
+        if not (self._images.get_subscription_count() and gated):
+            absent.add(_GATE)
+        if not (self._truth.get_subscription_count() and self._finish.service_is_ready()):
+            absent.add(_EVALUATOR)
+        watching = _node_names(self.get_subscriptions_info_by_topic(topics.GATED_IMAGE))
+        return sorted(absent or (name for name, nodes in publishers.items() if nodes - watching))
+
+
+def _node_names(endpoints: list[Any]) -> set[str]:
+    return {each.node_name for each in endpoints}
+
+
+def main() -> int:
+    """Run the node."""
+    return run_node(PlayerNode)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

@@ -1,0 +1,25 @@
+"""A node that sends itself an image. If it ends well, ROS can run the graph's nodes."""
+
+import sys
+from contextlib import ExitStack
+
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+
+from vpr_complement.ros import topics
+from vpr_complement.ros.codecs.messages import image_message
+from vpr_complement.ros.node import every, run_node, stopping
+from vpr_complement.ros.nodes import evaluator, gate, player, selector, technique  # noqa: F401
+from vpr_complement.sources.pixels import Raw
+
+
+def _make(stack: ExitStack) -> Node:
+    node = Node('probe')
+    publisher = node.create_publisher(Image, topics.IMAGE, 1)
+    node.create_subscription(Image, topics.IMAGE, lambda _: stopping.set(), 1)
+    every(node, 0.05, lambda: publisher.publish(image_message(1, Raw())))
+    return node
+
+
+if __name__ == '__main__':
+    sys.exit(run_node(_make))

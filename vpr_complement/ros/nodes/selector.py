@@ -1,0 +1,204 @@
+"""The selector node: hypotheses in; fused, pose and selection out."""
+
+import dataclasses
+import math
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rcl_interfaces.msg import SetParametersResult
+from sensor_msgs.msg import PointCloud2
+from std_srvs.srv import Trigger
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.files import atomically
+from vpr_complement.core.records import Hypothesis, Pose, TechniqueSet
+from vpr_complement.core.settings import make_settings
+from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
+from vpr_complement.evaluation.evaluator import LEARNT
+from vpr_complement.evaluation.ground_truth import ScoringSettings
+from vpr_complement.evaluation.run_log import LOG
+from vpr_complement.fusion.selection_file import SelectionFile
+from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.localization.navigation import Odometer, Relocalizer
+from vpr_complement.ros import topics
+from vpr_complement.ros.codecs.clouds import encode_hypothesis
+from vpr_complement.ros.codecs.messages import fix_message
+from vpr_complement.ros.codecs.statuses import decode_outcome, decode_request, encode_answer
+from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
+from vpr_complement.ros.parameters import GraphParameters, RunParameters, SelectorParameters
+from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed
+from vpr_complement.sources.truth.pose_messages import position_of
+
+_WORTH_KEEPING = 30
+_CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
+
+
+class SelectorNode(LeanNode):
+    """A shell around `Selector`, with the hand-over to a localiser."""
+
+    def __init__(self, stack: ExitStack, **options: Any) -> None:
+        super().__init__('selector', **options)
+        graph, own = declare(self, GraphParameters), declare(self, SelectorParameters)
+        self._map = place_map = graph.open_map()
+        techniques = graph.techniques or place_map.choose()
+        run = declare(self, RunParameters)
+        folder = None if own.frozen or graph.lossless else run.folder(graph, place_map)
+        self._learnt = folder / LEARNT if folder else None
+        self._selector = Selector(
+            place_map.places,
+            techniques,
+            place_map.places.radius(declare(self, ScoringSettings).radius),
+            declare(self, SelectorSettings, _CHANGEABLE),
+            route=run.route and place_map.is_route,
+            choice=self._first_choice(graph, own.selection, techniques),
+            frozen=own.frozen,
+        )
+        self._lossless, self._when_lost = graph.lossless, own.relocalize_when_lost
+        self._synchronizer: StampSynchronizer[Hypothesis | None] = StampSynchronizer(graph.patience)
+        self._odometer = Odometer(place_map.places.spacing / math.radians(place_map.sampling.turn))
+        self._relocalizer = Relocalizer()
+        self._unlearnt: Stamp | None = None
+        self._subset: TechniqueSet = ()
+        self._answered_at = -math.inf
+        self._counts = {'frames': 0, 'poses': 0, 'initial_poses': 0}
+
+        qos, posed = topics.stream(lossless=graph.lossless), PoseWithCovarianceStamped
+        self._fused = self.create_publisher(PointCloud2, topics.FUSED, qos)
+        self._poses = self.create_publisher(posed, topics.POSE, qos)
+        self._initial_poses = self.create_publisher(posed, topics.INITIAL_POSE, topics.stream(1))
+        self._selections = self.create_publisher(
+            DiagnosticArray, topics.SELECTION, topics.latched(8)
+        )
+        self._feed = HypothesisFeed(
+            self, techniques, self._on_hypothesis, place_map, lossless=graph.lossless
+        )
+        self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
+        self.create_subscription(DiagnosticArray, topics.OUTCOME, self._on_outcome, qos)
+        AdaptiveSubscription(self, topics.ODOMETRY, [Odometry], self._on_odometry, 50)
+        if self._when_lost:
+            AdaptiveSubscription(
+                self, topics.AMCL_POSE, [posed], lambda m: self._relocalizer.heard(_pose(m)), 1
+            )
+        self.create_service(Trigger, topics.RELOCALIZE, self._on_relocalize)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        every(self, TICK, self._advance)
+        every(self, 30.0, self._save)
+        stack.callback(self._save)
+        report_health(self, lambda: Health(self._feed.problems(), dict(self._counts)))
+
+    def _first_choice(
+        self, graph: GraphParameters, selection: str, techniques: Sequence[str]
+    ) -> SelectionFile | None:
+        """Go on from what was learnt before a restart, unless the selection file is newer."""
+        file = Path(selection).expanduser()
+        given = graph.read_selection(file, self._map) if selection else None
+        if self._learnt is None or not self._learnt.exists():
+            return given
+        learnt = graph.read_selection(self._learnt, self._map)
+        outdated = given and file.stat().st_mtime > self._learnt.stat().st_mtime
+        return given if outdated or set(learnt.techniques) - set(techniques) else learnt
+
+    def _save(self) -> None:
+        settled = self._counts['frames'] >= _WORTH_KEEPING and self._subset
+        if settled and self._learnt and self._learnt.with_name(LOG).exists():
+            choice = self._selector.choice(self._subset, self._map.map_id)
+            try:
+                with atomically(self._learnt) as scratch:
+                    scratch.write_text(choice.to_yaml(), encoding='utf-8')
+            except (OSError, VprError) as error:  # A full disk must not stop the poses.
+                self.get_logger().warning(str(error))
+
+    def _on_request(self, message: DiagnosticArray) -> None:
+        self._synchronizer.open(decode_request(message), time.monotonic())
+        self._advance()
+
+    def _on_hypothesis(self, stamp: Stamp, name: str, hypothesis: Hypothesis | None) -> None:
+        self._synchronizer.add(stamp, name, hypothesis, time.monotonic())
+        self._advance()
+
+    def _on_outcome(self, message: DiagnosticArray) -> None:
+        self._selector.learn(stamp_of(message), decode_outcome(message))
+        if stamp_of(message) == self._unlearnt:
+            self._unlearnt = None
+        self._advance()
+
+    def _on_odometry(self, message: Odometry) -> None:
+        self._odometer.add(stamp_of(message), _pose(message))
+
+    def _on_parameters(self, parameters: list[Any]) -> SetParametersResult:
+        changes = {parameter.name: parameter.value for parameter in parameters}
+        try:
+            values = dataclasses.asdict(self._selector.settings) | changes
+            settings = make_settings(SelectorSettings, values)
+            settings.check(self._selector.fuser.techniques)
+        except VprError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self._selector.settings = settings
+        return SetParametersResult(successful=True)
+
+    def _on_relocalize(
+        self, request: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        refusal = self._relocalize()
+        response.success, response.message = not refusal, refusal or 'sent an initial pose'
+        return response
+
+    def _relocalize(self) -> str:
+        offer = self._relocalizer.offer(time.monotonic() - self._answered_at)
+        if isinstance(offer, str):
+            return offer
+        self._initial_poses.publish(fix_message(offer[0], self._map.frame_id, *offer[1:]))
+        self._counts['initial_poses'] += 1
+        return ''
+
+    def _advance(self) -> None:
+        # A lossless replay learns from each frame before the next, whichever message comes first.
+        while self._unlearnt is None and (joined := self._synchronizer.pop(time.monotonic())):
+            self._answer(joined)
+
+    def _answer(self, joined: JoinedFrame[Hypothesis | None]) -> None:
+        stamp, selector, counts = joined.request.stamp, self._selector, self._counts
+        hypotheses = {name: each for name, each in joined.items.items() if each is not None}
+        answer = selector.answer(stamp, hypotheses, self._odometer.travel(stamp))
+        pose = self._map.places.pose(answer.fix.place) if answer.fix else None
+        if pose and answer.fix and answer.fix.accepted:
+            self._poses.publish(fix_message(stamp, self._map.frame_id, pose, answer.fix))
+            counts['poses'] += 1
+        awake = frozenset(selector.fuser.techniques) - answer.selection.asleep
+        matches = {name: hypotheses[name].calibrated_best for name in answer.selection.techniques}
+        self._selections.publish(
+            encode_answer(
+                stamp, answer, awake=awake, matches=matches, initial_poses=counts['initial_poses']
+            )
+        )
+        self._fused.publish(encode_hypothesis(stamp, selector.fused, self._map))
+        counts['frames'] += 1
+        self._subset = answer.selection.techniques or self._subset
+        self._answered_at = time.monotonic()
+        self._unlearnt = stamp if self._lossless else None
+        if self._relocalizer.observe(stamp, pose, answer.fix):
+            self.get_logger().warning(
+                f'the localiser is lost: {self._relocalize() or "relocalised"}'
+            )
+
+
+def _pose(message: Any) -> Pose | None:
+    position = position_of(message)
+    return position if isinstance(position, Pose) else None
+
+
+def main() -> int:
+    """Run the node."""
+    return run_node(SelectorNode)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

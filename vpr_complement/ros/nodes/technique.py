@@ -1,0 +1,207 @@
+"""The technique node: images in, hypotheses out, for the techniques of one backbone."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from sensor_msgs.msg import PointCloud2
+
+from vpr_complement.core.errors import UnreadableImageError, VprError
+from vpr_complement.core.records import FrameRequest, Hypothesis
+from vpr_complement.core.stamps import Stamp
+from vpr_complement.fusion.calibration import Calibrators
+from vpr_complement.maps.matcher import Matcher
+from vpr_complement.ros import topics
+from vpr_complement.ros.codecs.clouds import encode_hypothesis
+from vpr_complement.ros.codecs.messages import IMAGE_TYPES, picture_of, serialized_stamp
+from vpr_complement.ros.codecs.statuses import decode_request
+from vpr_complement.ros.node import Health, LeanNode, declare, report_health, run_node
+from vpr_complement.ros.parameters import GraphParameters, TechniqueParameters
+from vpr_complement.ros.subscriptions import AdaptiveSubscription
+from vpr_complement.sources.pixels import decode
+
+
+class _Worker:
+    """Runs the newest job on its own thread. One still waiting when another comes is lost."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self.failure: BaseException | None = None
+        self._job: Callable[[], None] | None = None
+        self._closed = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Callable[[], None]) -> None:
+        with self._changed:
+            self.dropped += self._job is not None
+            self._job = job
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._job or self._closed)
+                job, self._job = self._job, None
+            if self._closed or job is None:
+                return
+            try:
+                job()
+            except Exception as error:  # Raised again on the node's own thread.
+                self.failure = error
+
+
+class TechniqueNode(LeanNode, LifecycleNode):
+    """Loads the map when configured, and answers frames while active."""
+
+    def __init__(self, *, resume: bool = False, **options: Any) -> None:
+        """With `resume`, it takes over from an active node, and so activates itself."""
+        super().__init__('technique', **options)
+        self._graph = declare(self, GraphParameters)
+        self._own = declare(self, TechniqueParameters)
+        self._worker: _Worker | None = None
+        self._outputs: dict[str, Any] = {}
+        self._refusal = self._unreadable = ''
+        self._request: FrameRequest | None = None
+        self._image: tuple[Stamp, bytes] | None = None
+        self._answered = self._dropped = 0
+        self._seconds = 0.0
+        if self._own.autostart or resume:
+            self.trigger_configure()
+            if self._refusal:
+                raise VprError(self._refusal)
+            self.trigger_activate()
+        if self._own.gated:
+            qos = topics.stream(lossless=self._graph.lossless)
+            self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
+        topic = topics.GATED_IMAGE if self._own.gated else topics.IMAGE
+        self._camera = AdaptiveSubscription(self, topic, IMAGE_TYPES, self._on_image, 5, raw=True)
+        report_health(self, self._health)
+
+    @property
+    def active(self) -> bool:
+        """Whether it answers frames."""
+        return self._worker is not None
+
+    def on_configure(self, state: Any) -> TransitionCallbackReturn:
+        """Load the techniques, refusing any that no longer describes as the map's did."""
+        try:
+            self._map = self._graph.open_map()
+            self._matcher = Matcher(self._map, self._graph.techniques, self._own.threads)
+        except VprError as error:
+            self._refusal = str(error)
+            return TransitionCallbackReturn.FAILURE
+        self._refusal, self._calibrators = '', Calibrators()
+        qos = topics.stream(lossless=self._graph.lossless)
+        self._outputs = {
+            name: self.create_publisher(PointCloud2, f'{topics.HYPOTHESES}/{name}', qos)
+            for name in self._matcher.names
+        }
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: Any) -> TransitionCallbackReturn:
+        """Start answering."""
+        self._worker = _Worker()
+        self._dispatch()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
+        """Finish the frame in hand, and answer no more."""
+        if self._worker:
+            self._worker.close()
+            self._dropped += self._worker.dropped
+            self._worker = None
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
+        """Let go of the map."""
+        self.on_deactivate(state)
+        if self._outputs:
+            del self._map, self._matcher, self._calibrators
+        while self._outputs:
+            self.destroy_publisher(self._outputs.popitem()[1])
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
+        """Stop for good."""
+        return self.on_cleanup(state)
+
+    def _on_request(self, message: DiagnosticArray) -> None:
+        self._request = decode_request(message)
+        self._dispatch()
+
+    def _on_image(self, data: bytes) -> None:
+        self._image = serialized_stamp(data), data
+        if not self._own.gated:
+            self._request = FrameRequest(self._image[0])
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        if self._worker and self._request and self._image and self._request.stamp == self._image[0]:
+            awake = [name for name in self._outputs if name not in self._request.asleep]
+            (stamp, data), kind = self._image, self._camera.kind
+            self._image = self._request = None
+            if awake:
+                self._worker.submit(lambda: self._answer(stamp, picture_of(data, kind), awake))
+
+    def _answer(self, stamp: Stamp, picture: Any, names: list[str]) -> None:
+        start = time.monotonic()
+        hypotheses: dict[str, Hypothesis] = {}
+        try:
+            hypotheses = self._calibrators.hypotheses(self._matcher.match(decode(picture), names))
+        except UnreadableImageError as error:
+            self._unreadable = str(error)
+        time.sleep(self._own.delay)
+        for name in names:
+            self._outputs[name].publish(encode_hypothesis(stamp, hypotheses.get(name), self._map))
+        self._answered += 1
+        self._seconds += (time.monotonic() - start - self._seconds) / min(self._answered, 20)
+
+    def _health(self) -> Health:
+        if self._worker and self._worker.failure:
+            raise self._worker.failure
+        problems = [
+            text for text in (self._refusal, self._camera.problem, self._unreadable) if text
+        ]
+        self._unreadable = ''
+        values = {
+            'active': self.active,
+            'answered': self._answered,
+            'dropped': self._dropped + (self._worker.dropped if self._worker else 0),
+            'latency_ms': round(1e3 * self._seconds, 1),
+        }
+        return Health(problems, values)
+
+
+def main() -> int:
+    """Run the node."""
+    was_active = False
+
+    def make(stack: ExitStack) -> TechniqueNode:
+        node = TechniqueNode(resume=was_active)
+
+        @stack.callback
+        def stop() -> None:
+            nonlocal was_active
+            was_active = node.active
+            node.on_cleanup(None)
+
+        return node
+
+    return run_node(make)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

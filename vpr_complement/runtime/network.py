@@ -1,0 +1,29 @@
+"""The networks that techniques run: what they are made of, and what they take."""
+
+from dataclasses import dataclass
+
+from vpr_complement.runtime.weights import Weights
+
+SIDE = 224
+FRAMES = 'vpr_frames'
+"""What a network that takes batches calls their length."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """One stage of a model. Techniques whose chains start alike share those stages' work."""
+
+    name: str
+    weights: Weights
+    builder: str = ''
+    """The function in `models` that makes a module of the weights, unless they are one already."""
+    input_shape: tuple[int, ...] = (1, 3, SIDE, SIDE)
+    quantise: bool = True
+    """Whether 8 bits are worth trying."""
+    half: bool = False
+    """Whether it is known to suit fp16 and batches, so that a GPU may use those."""
+
+    @property
+    def file_name(self) -> str:
+        """What a map calls it."""
+        return self.name if self.weights.pinned else f'{self.name}_{self.weights.key[:12]}'

@@ -1,0 +1,76 @@
+"""Choosing where networks run: on an NVIDIA GPU where there is one, and else on the CPU."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from vpr_complement.runtime import batching, gpu
+from vpr_complement.runtime.gpu import GpuError, GpuSession, gpu_form
+from vpr_complement.runtime.network import FRAMES
+from vpr_complement.runtime.session import CPU_PROVIDER, Session, Stage
+
+_log = logging.getLogger(__name__)
+
+
+def is_on_gpu(stages: Sequence[Stage]) -> bool:
+    """Say whether these stages run on a GPU."""
+    return any(isinstance(stage, (GpuSession, batching.Batcher)) for stage in stages)
+
+
+def provider_of(stages: Sequence[Stage]) -> str:
+    """Name ONNX Runtime's execution provider that runs these stages; nothing if there are none."""
+    if not stages:
+        return ''
+    return gpu.PROVIDER if is_on_gpu(stages) else CPU_PROVIDER
+
+
+def try_provider() -> str:
+    """Run a tiny network where a map's would run, and name the provider. A GPU may fail."""
+    from onnxruntime.datasets import get_example
+
+    model = Path(get_example('sigmoid.onnx'))
+    stage: Stage = GpuSession(model, None, 1) if gpu.gpu_is_offered() else Session(model)
+    stage(np.zeros((3, 4, 5), np.float32))
+    return provider_of([stage])
+
+
+class Processors:
+    """Loads each network once. In bulk, a GPU takes frames in batches where the networks can."""
+
+    def __init__(self, threads: int = 1, *, bulk: bool = False) -> None:
+        self._threads, self._bulk = threads, bulk
+        self._failed: set[Path] = set()
+        self._on_cpu: dict[Path, Session] = {}
+        self._on_gpu: dict[tuple[Path, GpuSession | None, int], GpuSession] = {}
+
+    def stages(self, models: Sequence[Path]) -> list[Stage]:
+        """Give what runs these models, each on the output of the one before."""
+        chain = self._gpu_chain(models)
+        return [chain] if chain else self.cpu_stages(models)
+
+    def cpu_stages(self, models: Sequence[Path]) -> list[Stage]:
+        """Give what runs them on the CPU, even where there is a GPU."""
+        for model in models:
+            if model not in self._on_cpu:
+                self._on_cpu[model] = Session(model, self._threads)
+        return [self._on_cpu[model] for model in models]
+
+    def _gpu_chain(self, models: Sequence[Path]) -> Stage | None:
+        forms = [form for model in models if (form := gpu_form(model))]
+        if len(forms) < len(models) or self._failed.intersection(forms):
+            return None
+        batches = self._bulk and all(FRAMES.encode() in form.read_bytes() for form in forms)
+        session, frames = None, batching.BATCH if batches else 1
+        for form in forms:
+            key = form, session, frames
+            if key not in self._on_gpu:
+                try:
+                    self._on_gpu[key] = GpuSession(*key)
+                except GpuError as error:
+                    _log.warning('%s; it runs on the CPU instead', error)
+                    self._failed.add(form)
+                    return None
+            session = self._on_gpu[key]
+        return batching.Batcher(session, frames) if session and batches else session

@@ -1,0 +1,205 @@
+"""A bag as a recording: one of its cameras, and its truth."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.records import Frame, Pose
+from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.geometry.poses import odometry_in
+from vpr_complement.geometry.tf import TransformTree, base_of
+from vpr_complement.geometry.trajectory import Trajectory
+from vpr_complement.sources.bags.files import METADATA
+from vpr_complement.sources.bags.reader import BagReader
+from vpr_complement.sources.bags.storage import FOREIGN
+from vpr_complement.sources.bags.tf import TF_TYPES, likely_bases, read_tree, top_of
+from vpr_complement.sources.pixels import REPUBLISH, Raw
+from vpr_complement.sources.source import Source, SourceOptions
+from vpr_complement.sources.truth.pose_file import read_pose_file
+from vpr_complement.sources.truth.pose_messages import (
+    MOCAP_TYPES,
+    TRUTH_TYPES,
+    body_of,
+    frame_of,
+    truth_of,
+)
+
+IMAGE_TYPES = ('sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage')
+_VIDEO_TYPES = {
+    'FFMPEGPacket': 'H.264 or H.265 video',
+    'CompressedVideo': 'H.264 or similar video',
+    'theora_image_transport/msg/Packet': 'Theora video',
+}
+_RVIZ_TOPICS = ('/clicked_point', '/goal_pose', '/move_base_simple/goal', '/initialpose')
+"""What someone clicks in RViz has the types of truth, but does not say where the robot is."""
+
+
+class Bag(Source):
+    """One camera of a bag, with truth from a file, a topic or TF."""
+
+    truth_hint = (
+        'record map->base_link on /tf, or an Odometry, PoseStamped, PoseWithCovarianceStamped, '
+        'NavSatFix, TransformStamped or PointStamped topic, or give --truth FILE'
+    )
+
+    def __init__(
+        self, path: Path, files: Sequence[Path], options: SourceOptions, origin: Geodetic | None
+    ) -> None:
+        super().__init__(path.parent if path.name == METADATA else path, options, origin)
+        self.reader = BagReader(path, files)
+        self.topics, self.faults = self.reader.topics, self.reader.faults
+        self.truth_name = options.truth
+        """The file or topic that the truth comes from."""
+        self.camera = self._camera(options.image_topic)
+        if options.truth_file:
+            self.take_truth(read_pose_file(options.truth_file))
+        else:
+            self._read_truth(options)
+        self._announce()
+
+    def __len__(self) -> int:
+        return self.topics[self.camera][1] if self.camera else 0
+
+    def frames(self) -> Iterator[Frame]:
+        """Read the camera in the order of recording. Of frames with one stamp, the first stands."""
+        recent: deque[int] = deque(maxlen=64)
+        for _, time, message in self.reader.messages([self.camera]):
+            # A driver that leaves the stamp 0 still has the time of recording.
+            stamp = (message and stamp_of(message)) or time
+            if stamp not in recent:
+                recent.append(stamp)
+                yield Frame(stamp, message or Raw())
+
+    def _announce(self) -> None:
+        for fault in self.faults:
+            logging.getLogger(__name__).warning('vpr: %s', fault)
+
+    def _camera(self, asked: str) -> str:
+        if camera := self._choose(asked, self._of_types(IMAGE_TYPES), 'image'):
+            return camera
+        cause = self._unread_cameras() or f'its topics: {choices(self.topics)}'
+        raise VprError(f'{self.path} has no image topic; {cause}')
+
+    def _unread_cameras(self) -> str:
+        """Explain why topics that may well be cameras are not read, if there are any."""
+        for name, (kind, _) in sorted(self.topics.items()):
+            for suffix, video in _VIDEO_TYPES.items():
+                if kind.endswith(suffix):
+                    return f'{name} is {video} ({kind}), which is not read; {REPUBLISH}'
+            if FOREIGN in kind and ('Image' in kind or 'Video' in kind):
+                return f'{name} is {kind}, and only the encodings cdr and ros1 are read'
+        return ''
+
+    def _of_types(self, types: Sequence[str]) -> list[str]:
+        return [name for name, (kind, count) in self.topics.items() if kind in types and count]
+
+    def _choose(self, asked: str, found: list[str], role: str) -> str:
+        if not asked:
+            return self._one_of(found, role) if len(found) > 1 else ''.join(found)
+        for name in found:
+            if name.lstrip('/') == asked.lstrip('/'):
+                return name
+        cause = self._unread_cameras() if role == 'image' else ''
+        problem = f'{self.path} has no {role} topic {asked}; choices: {choices(found)}'
+        raise VprError(f'{problem}; {cause}' if cause else problem)
+
+    def _one_of(self, found: list[str], role: str) -> str:
+        raise VprError(
+            f'{self.path} has several {role} topics; give --{role}-topic: {choices(found)}'
+        )
+
+    def _read_truth(self, options: SourceOptions) -> None:
+        """Read the topic that was asked for, or else TF, or else the only topic of poses."""
+        tf_topics, asked = self._of_types(TF_TYPES), ''
+        if options.truth_topic:
+            found = self._of_types(TRUTH_TYPES + MOCAP_TYPES + TF_TYPES)
+            asked = self._choose(options.truth_topic, found, 'truth')
+            if asked not in tf_topics:
+                self._read_topic(asked, options)
+                return
+        poses, mocap = (
+            [name for name in self._of_types(types) if not name.endswith(_RVIZ_TOPICS)]
+            for types in (TRUTH_TYPES, MOCAP_TYPES)
+        )
+        # TF without the map's frame is used only if it was asked for, or is all there is.
+        wanted = asked or (options.base_frame and (tf_topics or not mocap))
+        insist = bool(wanted or not (poses or mocap))
+        if not self._read_tf(tf_topics, asked, options, insist=insist) and not insist:
+            self._read_topic(self._choose('', poses or mocap, 'truth'), options)
+
+    def _read_tf(
+        self, topics: list[str], asked: str, options: SourceOptions, *, insist: bool
+    ) -> bool:
+        base, named = base_of(options.base_frame), [self.frame_id or 'map', 'map']
+        tree = read_tree(self.reader, topics, self.camera, asked, [base, *named], self._one_of)
+        localised = tree.moves_in(named[0], base) and not tree.odometry(named[0], base)
+        if not (insist or localised or tree.moves_in('map', base)):
+            return False
+        if not (roots := _roots(tree, base, named)):
+            bases = [name for name in likely_bases(tree) if _roots(tree, name, named)]
+            if options.base_frame:
+                raise VprError(
+                    f'{self.path} has no TF from {named[0]} to {base}; choices: {choices(bases)}'
+                )
+            if not (base := self._other_base(bases)):
+                return False
+            roots = _roots(tree, base, named)
+        root = roots[0]
+        stamps, poses = tree.poses(root, base, options.max_gap)
+        self.truth_name = f'TF from {root} to {base}'
+        self._name_frame(root, tree.odometry(root, base))
+        del tree  # A long one takes more memory than the trajectory.
+        self.truth = Trajectory.from_arrays(stamps, poses, options.max_gap)
+        return True
+
+    def _other_base(self, bases: list[str]) -> str:
+        """Suggest the frames that could stand in for base_link. Only the user can choose one."""
+        if bases:
+            self.truth_hint = (
+                f'its TF has no moving base_link; give --base-frame {" or ".join(bases)}'
+            )
+        return ''
+
+    def _read_topic(self, topic: str, options: SourceOptions) -> None:
+        self.truth_name, base = topic, options.base_frame.lstrip('/')
+        frames, bodies = set(), set()
+
+        def samples() -> Iterator[tuple[Stamp, Pose | None]]:
+            for _, time, message in self.reader.messages([topic]):
+                if message:
+                    bodies.add(body := body_of(message))
+                    if not base or body in ('', base):
+                        frames.add(frame_of(message))
+                        yield stamp_of(message) or time, self.local.pose(truth_of(message))
+
+        self.truth = Trajectory(samples(), options.max_gap)
+        if (len(bodies) > 1 and not base) or (bodies and not self.truth):
+            raise VprError(
+                f'{topic} in {self.path} tracks {choices(bodies)}; choose one with --base-frame'
+            )
+        if self.truth and not self.truth.has_poses():
+            self.truth_hint = (
+                f'every message on {topic} says that it has no fix, by its status, by a variance '
+                'of 9999 or more, or by a pose of zeros or NaN'
+            )
+        frames.discard(None)
+        if len(frames) > 1 and not options.truth_frame:
+            raise VprError(
+                f'{self.truth_name} in {self.path} mixes the frames {choices(frames)}; '
+                'if they are one, name it with --truth-frame'
+            )
+        frame_id = next(iter(frames), None)
+        self._name_frame(frame_id, odometry_in(frame_id))
+
+    def _name_frame(self, frame_id: str | None, odometry: str) -> None:
+        """Take the bag's word for the truth's frame, unless the user has given theirs."""
+        if self.frame_id is None:
+            self.frame_id, self.odometry = frame_id, odometry
+
+
+def _roots(tree: TransformTree, base: str, named: list[str]) -> list[str]:
+    """List the frames in which the base moves: those named, and then the top of its tree."""
+    return [root for root in (*named, *top_of(tree, base)) if tree.moves_in(root, base)]

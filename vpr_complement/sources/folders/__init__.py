@@ -1,0 +1,1 @@
+"""Folders of images, and the public data sets that are laid out as such."""

@@ -1,0 +1,1 @@
+"""Traversals of the Oxford RobotCar data set."""

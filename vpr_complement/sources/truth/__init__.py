@@ -1,0 +1,1 @@
+"""Ground truth, from text files, arrays and messages."""

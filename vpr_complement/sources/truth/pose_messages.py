@@ -1,0 +1,104 @@
+"""Poses from the messages that carry truth, whether they come from rclpy or a bag."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from vpr_complement.core.records import Pose
+from vpr_complement.geometry.geodesy import Geodetic, to_local
+from vpr_complement.geometry.poses import yaw_of
+
+TRUTH_TYPES = (
+    'nav_msgs/msg/Odometry',
+    'geometry_msgs/msg/PoseStamped',
+    'geometry_msgs/msg/PoseWithCovarianceStamped',
+    'sensor_msgs/msg/NavSatFix',
+)
+MOCAP_TYPES = ('geometry_msgs/msg/TransformStamped', 'geometry_msgs/msg/PointStamped')
+"""What motion capture and total stations publish. These types have other uses too."""
+
+UNKNOWN_VARIANCE = 1e6
+"""The variance that marks a yaw, or any other part of a pose, as unknown."""
+_LOST_VARIANCE = 9999.0
+"""RTAB-Map and others give a position at least this variance while they are lost."""
+_STATUS_UNKNOWN = -2
+"""A NavSatFix has this status since Jazzy if its driver sets none."""
+
+
+def frame_of(message: Any) -> str | None:
+    """Name the frame that a message's pose is in. A NavSatFix names only its antenna."""
+    return None if hasattr(message, 'latitude') else message.header.frame_id.lstrip('/') or None
+
+
+def geodetic_frame(origin: Geodetic) -> str:
+    """Name the frame of metres about an origin, so that two origins are not taken for one."""
+    return f'enu_{origin.latitude:.7f}_{origin.longitude:.7f}'
+
+
+def position_of(message: Any) -> Pose | Geodetic | None:
+    """Give the position in a message; None if it has no fix."""
+    if hasattr(message, 'latitude'):
+        fix = Geodetic(message.latitude, message.longitude, message.altitude)
+        # Some drivers never set the status, and report 0 N 0 E while they have no fix.
+        on_earth = abs(fix.latitude) <= 90 and abs(fix.longitude) <= 360 and any(fix[:2])
+        status = message.status.status
+        return fix if on_earth and (status >= 0 or status == _STATUS_UNKNOWN) else None
+    if hasattr(message, 'point'):
+        return _pose(message.point, math.nan)
+    if hasattr(message, 'transform'):
+        at, turn = message.transform.translation, message.transform.rotation
+    else:
+        pose = getattr(message.pose, 'pose', message.pose)
+        at, turn = pose.position, pose.orientation
+    if not any((at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w)):
+        return None  # A pose of nothing but zeros was never filled in.
+    headed = _variances(message)[5] < UNKNOWN_VARIANCE
+    return _pose(at, yaw_of(turn.x, turn.y, turn.z, turn.w) if headed else math.nan)
+
+
+def truth_of(message: Any) -> Pose | Geodetic | None:
+    """Give a message's position, unless its variance says that the sender is lost.
+
+    Odometry with such a variance still tells how the robot moves, but not where it is.
+    """
+    return None if max(_variances(message)[:2]) >= _LOST_VARIANCE else position_of(message)
+
+
+def body_of(message: Any) -> str:
+    """Name the body that a TransformStamped tracks. One topic may carry several."""
+    return message.child_frame_id.lstrip('/') if hasattr(message, 'transform') else ''
+
+
+def _pose(at: Any, yaw: float) -> Pose | None:
+    return Pose(at.x, at.y, at.z, yaw) if math.isfinite(at.x + at.y + at.z) else None
+
+
+def _variances(message: Any) -> Sequence[float]:
+    """Give the variances of x, y, z, roll, pitch and yaw; zeros if the message has none."""
+    return getattr(getattr(message, 'pose', None), 'covariance', [0.0] * 36)[::7]
+
+
+def covariance_of(position_variance: float, yaw: float, yaw_variance: float) -> list[float]:
+    """Give the 6x6 covariance of a pose whose roll and pitch, and perhaps yaw, are unknown."""
+    covariance = [0.0] * 36
+    heading = UNKNOWN_VARIANCE if math.isnan(yaw) else yaw_variance
+    covariance[::7] = [position_variance] * 3 + [UNKNOWN_VARIANCE] * 2 + [heading]
+    return covariance
+
+
+class LocalFrame:
+    """Turns positions into poses. Latitudes are taken about an origin: by default, the first."""
+
+    def __init__(self, origin: Geodetic | None = None) -> None:
+        self.origin = origin
+        self.geodetic = False
+
+    def pose(self, position: Pose | Geodetic | None) -> Pose | None:
+        """Give a position as a pose in this frame."""
+        if not isinstance(position, Geodetic):
+            return position
+        self.geodetic = True
+        if self.origin is None:
+            known = math.isfinite(position.altitude)
+            self.origin = position if known else position._replace(altitude=0.0)
+        return to_local(position, self.origin)

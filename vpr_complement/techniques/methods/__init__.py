@@ -1,0 +1,1 @@
+"""The built-in techniques, one published method to a module."""
