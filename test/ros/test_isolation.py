@@ -43,7 +43,7 @@ def bound_addresses(environment, folder):
 
 @pytest.mark.graph
 def test_none_of_the_users_settings_takes_a_replay_off_its_loopback(tmp_path):
-    ours = (ROOT / 'vpr_complement/ros/loopback.xml').read_text()
+    ours = (ROOT / 'vpr_complement/ros/launch/loopback.xml').read_text()
     theirs = ours.replace('127.0.0.1', ELSEWHERE).replace('>memory<', '>their_memory<')
     theirs = theirs.replace('>loopback<', '>their_network<').replace('"loopback"', '"theirs"')
     for name in ('DEFAULT_FASTRTPS_PROFILES.xml', 'DEFAULT_FASTDDS_PROFILES.xml', 'theirs.xml'):
