@@ -10,7 +10,7 @@
   <maintainer email="maintainers@example.org">The vpr_complement maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- rosdep cannot install ONNX Runtime, rosbags, mcap, NumKong or Pooch; docs/install.md has the pip step. -->
+  <!-- rosdep cannot install ONNX Runtime, rosbags, mcap, NumKong, Pooch or pymap3d; docs/install.md has the pip step. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>cv_bridge</exec_depend>

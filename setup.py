@@ -50,6 +50,7 @@ setup(
         onnx_runtime(),
         'opencv-python-headless>=4.6',
         'pooch>=1.6',
+        'pymap3d>=3',
         'pyyaml>=5.4',
         'rich>=11',
         'rosbags>=0.11',

@@ -12,7 +12,7 @@ from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.geometry.poses import wrap
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.robotcar.poses import read_track
+from vpr_complement.sources.robotcar.poses import read_pose_log
 from vpr_complement.sources.source import SourceOptions
 
 FIRST = int(START.timestamp()) * 10**6
@@ -47,9 +47,7 @@ def test_the_real_frames_are_demosaiced_by_their_own_pattern(data):
 
 
 def test_the_real_gps_log_with_its_padded_stamps(data):
-    track = read_track(data / 'robotcar/radar_sample_gps.csv')
-    ((stamp, pose),) = track.at(np.array([1547131010602707]), 1.0)
-    assert stamp == 1547131010602707000
+    pose = read_pose_log(data / 'robotcar/radar_sample_gps.csv', 1.0).at(1547131010602707000)
     assert pose[:2] == pytest.approx((619890.1169 - 620_000, 5736000.1349 - 5_735_000), abs=1e-3)
     assert math.isnan(pose.yaw)
 

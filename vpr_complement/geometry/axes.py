@@ -18,8 +18,8 @@ _BATCH = 100_000
 """Rows are converted in batches of this size, to bound the memory."""
 _SAMPLED = 10_000
 """About this many rows, spread over the file, decide which axes it has."""
-_LEGS = 100
-"""Travel is measured in at most this many legs, so that noise does not add up."""
+_SEGMENTS = 100
+"""Travel is measured in at most this many segments, so that noise does not add up."""
 _STEEP = math.sin(math.radians(80))
 """An optical axis that rises or falls more steeply than this gives no usable heading."""
 
@@ -65,6 +65,7 @@ def guess_axes(
     matrices = _rotations(orientations[rows]).as_matrix()
     if not z_up and _is_y_down(positions[rows], matrices):
         return Axes(Mounting(), y_down=True)
+    # How far the moving frame's y and z axes point upwards, on average, from -1 to 1.
     _, y_rise, z_rise = matrices[:, 2].mean(axis=0)
     upright = z_rise > 0.7 or (z_rise < -0.9 and not of_images)
     return Axes(BODY if upright and abs(y_rise) < 0.35 else Mounting())
@@ -75,9 +76,9 @@ def _is_y_down(positions: np.ndarray, matrices: np.ndarray) -> bool:
     _, y, z = np.ptp(positions, axis=0)
     if matrices[:, 1, 1].mean() < 0.9 or z < max(3 * y, 0.5):
         return False
-    every = 1 + len(positions) // _LEGS
-    legs = np.diff(positions[::every], axis=0)
-    along_x, _, along_z = np.abs(np.einsum('ni,nij->nj', legs, matrices[::every][:-1])).sum(axis=0)
+    every = 1 + len(positions) // _SEGMENTS
+    segments = np.diff(positions[::every], axis=0)
+    along_x, _, along_z = np.abs(np.einsum('ni,nij->nj', segments, matrices[::every][:-1])).sum(0)
     turns = np.unwrap(np.arctan2(matrices[:, 0, 2], matrices[:, 2, 2]))
     # If z were up, this robot would travel towards its own roof, or tumble forwards.
     return bool(along_z > along_x or np.ptp(turns) > math.radians(75))
@@ -104,7 +105,7 @@ def camera_poses(positions: np.ndarray, orientations: np.ndarray, axes: Axes) ->
 
 
 def _headings(cameras: np.ndarray) -> np.ndarray:
-    """Give the yaw of each optical axis. A camera that looks up or down faces as if tilted so."""
+    """Give the yaw of each optical axis or, if that is near vertical, of the image's y axis."""
     down, ahead = cameras[:, :, 1], cameras[:, :, 2]
     facing = np.where(np.abs(ahead[:, 2:]) > _STEEP, down * ahead[:, 2:], ahead)
     return np.arctan2(facing[:, 1], facing[:, 0])

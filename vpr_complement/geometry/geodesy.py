@@ -1,14 +1,10 @@
-"""WGS 84 coordinates as metres east, north and up of an origin."""
+"""WGS 84 coordinates as metres east and north of an origin."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from vpr_complement.core.records import Pose
-
-_EQUATORIAL_RADIUS = 6_378_137.0
-_ECCENTRICITY_SQUARED = 6.69437999014e-3
+import pymap3d
 
 
 class Geodetic(NamedTuple):
@@ -19,26 +15,15 @@ class Geodetic(NamedTuple):
     altitude: float = math.nan
 
 
-def _earth_centred(point: Geodetic, altitude: float) -> tuple[float, float, float]:
-    latitude, longitude = math.radians(point.latitude), math.radians(point.longitude)
-    normal = _EQUATORIAL_RADIUS / math.sqrt(1 - _ECCENTRICITY_SQUARED * math.sin(latitude) ** 2)
-    ring = (normal + altitude) * math.cos(latitude)
-    height = (normal * (1 - _ECCENTRICITY_SQUARED) + altitude) * math.sin(latitude)
-    return ring * math.cos(longitude), ring * math.sin(longitude), height
+def east_and_north(latitude: Any, longitude: Any, origin: Geodetic) -> tuple[Any, Any]:
+    """Give the metres from the origin, on its tangent plane, of one point or of arrays of them.
 
-
-def to_local(point: Geodetic, origin: Geodetic) -> Pose:
-    """Place a point on the tangent plane at the origin.
-
-    The height is dropped: a receiver's altitude errs by more than a scoring radius.
+    Every point is taken to be at the origin's altitude, since a receiver's altitude errs by more
+    than a scoring radius.
     """
-    altitude = origin.altitude if math.isfinite(origin.altitude) else 0.0
-    here, there = _earth_centred(origin, altitude), _earth_centred(point, altitude)
-    dx, dy, dz = (b - a for a, b in zip(here, there, strict=True))
-    latitude, longitude = math.radians(origin.latitude), math.radians(origin.longitude)
-    outward = math.cos(longitude) * dx + math.sin(longitude) * dy
-    east = math.cos(longitude) * dy - math.sin(longitude) * dx
-    return Pose(east, math.cos(latitude) * dz - math.sin(latitude) * outward)
+    height = origin.altitude if math.isfinite(origin.altitude) else 0.0
+    east, north, _ = pymap3d.geodetic2enu(latitude, longitude, height, *origin[:2], height)
+    return east, north
 
 
 def look_like_degrees(points: np.ndarray) -> bool:

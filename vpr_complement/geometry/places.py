@@ -2,11 +2,12 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from vpr_complement.core.records import Pose
-from vpr_complement.geometry.poses import wrap
+from vpr_complement.geometry.poses import headings_agree
 
 MAX_PLACES = 5_000_000
 
@@ -58,7 +59,7 @@ class Places:
 
     @property
     def default_radius(self) -> float:
-        """A scoring radius for this map: two places either way, from 0.5 m to the field's 25 m."""
+        """Two place spacings, but at least 0.5 m and at most the 25 m that benchmarks use."""
         return min(25.0, max(0.5, float(f'{2 * self.spacing:.2g}')))
 
     def radius(self, setting: float | None) -> float:
@@ -66,21 +67,20 @@ class Places:
         return self.default_radius if setting is None else setting
 
     @cached_property
-    def _sorted_axis(self) -> tuple[int, np.ndarray, np.ndarray]:
-        axis = int(np.ptp(self.positions, axis=0).argmax())
-        order = np.argsort(self.positions[:, axis])
-        return axis, order, self.positions[order, axis]
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree  # Slow to import, and most nodes never search.
+
+        return KDTree(self.positions, balanced_tree=False)
 
     def near(self, pose: Pose, radius: float, heading: float | None = None) -> np.ndarray:
-        """List the places within a radius, inclusive, and a heading tolerance if yaw is known."""
-        reach = radius + 1e-6  # Positions that are exactly a radius apart, but for rounding.
-        axis, order, values = self._sorted_axis
-        first, last = np.searchsorted(values, [pose[axis] - reach, pose[axis] + reach])
-        band = order[first:last]
-        close = band[np.linalg.norm(self.positions[band] - pose[:3], axis=1) <= reach]
-        if heading is not None:
-            close = close[~(np.abs(wrap(self.yaws[close] - pose.yaw)) > heading + 1e-9)]
-        return np.sort(close)
+        """List in order the places within a radius, and within a heading tolerance in radians."""
+        if not (self.located and math.isfinite(sum(pose[:3]))):
+            return np.zeros(0, int)
+        reach = radius + 1e-6  # The radius is inclusive, in spite of rounding.
+        close = np.array(self._tree.query_ball_point(pose[:3], reach, return_sorted=True), int)
+        if heading is None:
+            return close
+        return close[headings_agree(self.yaws[close], pose.yaw, heading)]
 
     def around(self, place: int, radius: float) -> np.ndarray:
         """List the places within a radius of one or, without poses, its two neighbours each way."""

@@ -2,11 +2,12 @@
 
 import math
 import re
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 HEADING_TOLERANCE = math.radians(30)
+"""Two cameras whose headings differ by more than this are taken to see different views."""
 
 Angle = TypeVar('Angle', float, np.ndarray)
 
@@ -14,6 +15,14 @@ Angle = TypeVar('Angle', float, np.ndarray)
 def wrap(angle: Angle) -> Angle:
     """Bring an angle into [-pi, pi)."""
     return (angle + math.pi) % math.tau - math.pi
+
+
+def headings_agree(first: Any, second: Any, tolerance: float = HEADING_TOLERANCE) -> Any:
+    """Say whether two yaws, or arrays of them, differ by at most a tolerance in radians.
+
+    An unknown yaw (NaN) agrees with any other. The limit is inclusive, in spite of rounding.
+    """
+    return np.logical_not(np.abs(wrap(first - second)) > tolerance + 1e-9)
 
 
 def yaw_of(x: float, y: float, z: float, w: float) -> float:
@@ -34,5 +43,5 @@ _ODOMETRY = re.compile(r'(?<![a-z])odom|(^|/)camera_init$', re.IGNORECASE)
 
 
 def odometry_in(frame_id: str | None) -> str:
-    """Give a frame's name if it is one that starts anew with each run, and otherwise nothing."""
+    """Give back the name of an odometry frame, whose origin differs in each run; else ''."""
     return frame_id if frame_id and _ODOMETRY.search(frame_id) else ''

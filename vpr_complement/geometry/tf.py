@@ -88,7 +88,7 @@ class TransformTree:
         return bool(above_root & above_frame and (above_root ^ above_frame) & self.moving.keys())
 
     def odometry(self, root: str, frame: str) -> str:
-        """Name the odometry frame that is fixed to the root, so that nothing corrects it."""
+        """Name an odometry frame that never moves in the root, as without a localiser; else ''."""
         related = self.ancestors(root) | self.ancestors(frame)
         fixed = (name for name in sorted(related) if not self.moves_in(root, name))
         connected = (name for name in fixed if self.ancestors(name) & self.ancestors(root))
@@ -129,7 +129,7 @@ class LiveTree(TransformTree):
         """Give the poses that have become final since the last call."""
         lookup = Lookup(self, self._root, self._base, self._max_gap)
         times = lookup.times()
-        times = times[(times > self._taken) & (times <= lookup.reached())]
+        times = times[(times > self._taken) & (times <= lookup.final_until())]
         if not len(times):
             return []
         poses = lookup.poses(times)
@@ -140,13 +140,13 @@ class LiveTree(TransformTree):
 
 
 class _Step(NamedTuple):
-    """One link on the way from the root to the base."""
+    """One link on the path from the root to the base."""
 
     child: str
     upwards: bool
-    """Whether the way leads from the child to its parent."""
+    """Whether the path leads from the child to its parent."""
     held: bool
-    """Whether the link is a localiser's correction, which stands until the next one."""
+    """Whether the link is a localiser's correction, which is held until the next one."""
 
 
 class Lookup:
@@ -174,8 +174,8 @@ class Lookup:
             # A pose one nanosecond before each sudden change keeps its two sides from blending.
             found += [history.stamps, history.parent_changes() - 1]
             ends = history.gap_ends(self._max_gap)
-            for way, rows in self._ways(ends - 1):
-                if any(step.child == child and step.held for step in way):
+            for path, rows in self._paths(ends - 1):
+                if any(step.child == child and step.held for step in path):
                     found.append(ends[rows] - 1)
         times = np.concatenate(found)
         times.sort()
@@ -186,16 +186,16 @@ class Lookup:
         poses = np.full((len(times), 4), np.nan)
         for start in range(0, len(times), _BATCH):
             batch = times[start : start + _BATCH]
-            for way, rows in self._ways(batch):
-                poses[start + rows] = self._compose(way, batch[rows])
+            for path, rows in self._paths(batch):
+                poses[start + rows] = self._compose(path, batch[rows])
         return poses
 
-    def reached(self) -> Stamp:
+    def final_until(self) -> Stamp:
         """Give the stamp up to which no later message can change a pose; -1 if there is none."""
         newest = max((history.stamps[-1] for history in self._between.values()), default=-1)
-        way, _ = next(self._ways(np.array([newest])), ([], None))
+        path, _ = next(self._paths(np.array([newest])), ([], None))
         last = {
-            s: int(self._histories[s.child].stamps[-1]) for s in way if s.child in self._histories
+            s: int(self._histories[s.child].stamps[-1]) for s in path if s.child in self._histories
         }
         odometry = min((stamp for step, stamp in last.items() if not step.held), default=-1)
         # A correction is waited for only as long as the next one could be interpolated towards.
@@ -203,7 +203,7 @@ class Lookup:
         return min([odometry, *recent])
 
     def flips(self, times: np.ndarray, poses: np.ndarray) -> int:
-        """Count the changes of parent, among these poses, at which the base leaps."""
+        """Count the changes of parent, among these poses, at which the base jumps."""
         changes = [history.parent_changes() for history in self._between.values()]
         after = np.flatnonzero(np.isin(times[1:], np.concatenate([times[:0], *changes]))) + 1
         leaps = np.linalg.norm(poses[after, :3] - poses[after - 1, :3], axis=1)
@@ -218,9 +218,10 @@ class Lookup:
                 f'over {_FLIP_METRES:g} m apart; publish only one, or take truth from a topic'
             )
 
-    def _compose(self, way: list[_Step], times: np.ndarray) -> np.ndarray:
+    def _compose(self, path: list[_Step], times: np.ndarray) -> np.ndarray:
+        """Chain the transforms along a path into rows of x, y, z and yaw."""
         position, rotation = np.zeros((len(times), 3)), Rotation.identity(len(times))
-        for child, upwards, held in way:
+        for child, upwards, held in path:
             if child in self._static:
                 values = self._static[child][1]
                 shift, turn = np.array(values[:3]), Rotation.from_quat(values[3:])
@@ -235,8 +236,8 @@ class Lookup:
         forward = rotation.apply([1.0, 0.0, 0.0])
         return np.column_stack([position, np.arctan2(forward[:, 1], forward[:, 0])])
 
-    def _ways(self, times: np.ndarray) -> Iterator[tuple[list[_Step], np.ndarray]]:
-        """Give each way from the root to the base, with the indices of the times when it exists."""
+    def _paths(self, times: np.ndarray) -> Iterator[tuple[list[_Step], np.ndarray]]:
+        """Give each path from the root to the base, and the indices of the times when it exists."""
         for above_base, rows in self._climb([self._base], times, np.arange(len(times))):
             for above_root, both in self._climb([self._root], times, rows):
                 if common := next((name for name in above_base if name in above_root), None):
@@ -261,7 +262,7 @@ class Lookup:
                 yield from self._climb([*chain, parent], times, subset)
 
     def _steps(self, up: list[str], common: str, down: list[str]) -> list[_Step]:
-        """Describe a way. The links before its odometry frame are the localiser's (REP 105)."""
+        """List a path's steps. Those before its odometry frame are a localiser's (REP 105)."""
         children = [*up, *down]
         before = itertools.takewhile(lambda name: not odometry_in(name), [*up, common, *down])
         corrections = len(list(before))

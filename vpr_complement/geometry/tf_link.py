@@ -1,7 +1,7 @@
 """One link of a TF tree: a frame's transform from its parent, over time."""
 
 from array import array
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -10,7 +10,7 @@ from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.trajectory import within_gap
 
 MAX_HOLD = 30.0
-"""Seconds for which a localiser's correction stands. After that, the localiser has stopped."""
+"""Seconds for which a localiser's correction is held. After that, the localiser has stopped."""
 
 Values = tuple[float, float, float, float, float, float, float]
 """A translation, and a rotation as x, y, z, w."""
@@ -47,7 +47,7 @@ class Link:
         if not parents >= self.parents.keys():
             wanted = np.array([name in parents for name in self.parents])
             rows = rows[wanted[numbers[rows]]]
-        # Of samples with one stamp, the one that came last stands.
+        # Of samples with one stamp, the one that came last is kept.
         rows = rows[np.diff(stamps[rows], append=-1) != 0]
         return History(stamps[rows], numbers[rows], list(self.parents), rows, values)
 
@@ -73,19 +73,19 @@ class History(NamedTuple):
 
     def gap_ends(self, max_gap: float) -> np.ndarray:
         """Give the stamp of each sample that comes too late to be interpolated towards."""
-        return self.stamps[1:][~_short(np.diff(self.stamps), max_gap)]
+        return self.stamps[1:][~within_gap(np.diff(self.stamps), max_gap)]
 
     def at(self, times: np.ndarray, max_gap: float, *, hold: bool) -> tuple[np.ndarray, Rotation]:
         """Interpolate as tf2 does. The translation is NaN where the transform is unknown.
 
-        With `hold`, a sample also stands across a long gap, and after the last sample.
+        With `hold`, a sample also stays valid across a long gap, and after the last sample.
         """
         older = self.before(times)
         newer = np.minimum(older + 1, len(self.stamps) - 1)
         age, interval = times - self.stamps[older], self.stamps[newer] - self.stamps[older]
-        bridged = (interval > 0) & _short(interval, max_gap)
+        bridged = (interval > 0) & within_gap(interval, max_gap)
         known = (age >= 0) & (bridged | (age <= (MAX_HOLD * SECOND if hold else 0)))
-        # Transforms from two parents are never blended: the older one stands.
+        # Transforms from two parents are never blended: the older one is held.
         blended = known & bridged & (self.parents[older] == self.parents[newer])
         share = np.where(blended, age / np.maximum(interval, 1), 0.0)[:, None]
 
@@ -97,8 +97,3 @@ class History(NamedTuple):
             turn = (rotation.inv() * Rotation.from_quat(end[:, 3:])).as_rotvec()
             rotation = rotation * Rotation.from_rotvec(share * turn)
         return translation, rotation
-
-
-def _short(intervals: Any, max_gap: float) -> np.ndarray:
-    """Say which of an array of intervals may be interpolated across."""
-    return np.asarray(within_gap(intervals, max_gap))

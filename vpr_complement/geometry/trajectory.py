@@ -4,6 +4,7 @@ import bisect
 import math
 from array import array
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,14 +23,15 @@ _NEIGHBOURS = 5
 _BATCH = 100_000
 """Steps are tested for jumps in batches of this size, to bound the memory."""
 _KEPT_SECONDS = 120
-_LAP_END_SECONDS = 10
-"""So much of the lap before is kept, for the frames that were still being answered."""
+"""A live trajectory forgets samples that are older than this."""
+_PREVIOUS_SECONDS = 10
+"""When the clock restarts, this much is kept for frames that are still being answered."""
 
 
 _WIDTH = len(NOWHERE)
 
 
-def within_gap(interval: Stamp, max_gap: float) -> bool:
+def within_gap(interval: Stamp | np.ndarray, max_gap: float) -> Any:
     """Say whether two samples this many nanoseconds apart may be interpolated between."""
     return interval <= _JITTER * max_gap * SECOND
 
@@ -55,7 +57,7 @@ def find_jumps(stamps: np.ndarray, positions: np.ndarray) -> np.ndarray:
 class Trajectory:
     """Samples of a pose, in any order. A sample of None says that the pose was not known then.
 
-    Of samples with one stamp, the last stands. Each takes 40 bytes.
+    Of samples with one stamp, the last is kept. Each takes 40 bytes.
     """
 
     def __init__(
@@ -152,7 +154,11 @@ class Trajectory:
 
 
 class LiveTrajectory:
-    """The recent part of a trajectory that arrives live, and whose stamps may start over."""
+    """The recent part of a trajectory that arrives live.
+
+    The clock may restart, as it does when a bag loops. Poses from before and after a restart are
+    kept apart, since their stamps overlap.
+    """
 
     def __init__(self, max_gap: float = MAX_GAP) -> None:
         self.latest: Stamp | None = None
@@ -160,28 +166,32 @@ class LiveTrajectory:
         self._current, self._previous = Trajectory(max_gap=max_gap), Trajectory()
 
     def add(self, stamp: Stamp, pose: Pose | None) -> None:
-        """Take a sample. One from well before the last begins a lap, whose poses are its own."""
+        """Take a sample. One stamped well before the last means that the clock has restarted."""
         if self.latest is not None and starts_over(self.latest, stamp):
             self._previous, self._current = self._current, Trajectory((), self._current.max_gap)
-            self._previous.keep_near(self.latest, _LAP_END_SECONDS)
+            self._previous.keep_near(self.latest, _PREVIOUS_SECONDS)
         self.latest = stamp
         self._current.add(stamp, pose)
         self._current.keep_near(stamp, _KEPT_SECONDS)
 
     def reaches(self, stamp: Stamp) -> bool:
-        """Say whether waiting adds nothing. A stamp from long ago is of a lap that is to come."""
+        """Say whether a sample at or after the stamp has come.
+
+        A stamp far in the past belongs to a restart of the clock whose samples are yet to come.
+        """
         recent = self.latest is not None and self.latest - stamp <= _KEPT_SECONDS * SECOND
-        return recent and self._lap(stamp).reaches(stamp)
+        return recent and self._containing(stamp).reaches(stamp)
 
     def at(self, stamp: Stamp) -> Pose | None:
-        """Interpolate within one lap."""
-        return self._lap(stamp).at(stamp)
+        """Interpolate, but never across a restart of the clock."""
+        return self._containing(stamp).at(stamp)
 
-    def _lap(self, stamp: Stamp) -> Trajectory:
-        ahead = stamp - (self.latest or 0) > _LAP_END_SECONDS * SECOND
+    def _containing(self, stamp: Stamp) -> Trajectory:
+        """Give the samples from before the last restart if the stamp is among them."""
+        ahead = stamp - (self.latest or 0) > _PREVIOUS_SECONDS * SECOND
         return self._previous if ahead and self._previous.at(stamp) else self._current
 
 
 def starts_over(before: Stamp, after: Stamp) -> bool:
-    """Say whether a clock has gone back, further than messages overtake one another."""
+    """Say whether the clock has restarted. A step back of under a second is a late message."""
     return after < before - SECOND

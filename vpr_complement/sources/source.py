@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import NOWHERE, Frame
+from vpr_complement.core.records import Frame
 from vpr_complement.core.settings import setting
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.geometry.geodesy import Geodetic
@@ -96,9 +96,7 @@ class Source(ABC):
             )
         poses = file.poses
         if file.geodetic:
-            poses = poses.copy()
-            for pose, row in zip(poses, file, strict=True):
-                pose[:3] = (self.local.pose(row.position) or NOWHERE)[:3]
+            poses = np.column_stack([self.local.to_metres(poses[:, :3]), poses[:, 3]])
         self.truth = Trajectory.from_arrays(stamps, poses, self.truth.max_gap)
 
     def truth_findings(self) -> list[Finding]:

@@ -1,19 +1,17 @@
-"""RobotCar's RTK, INS and GPS logs, as poses at the times of images."""
+"""RobotCar's RTK, INS and GPS logs, as trajectories."""
 
 import array
 import csv
 import itertools
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Pose
-from vpr_complement.core.stamps import Stamp
+from vpr_complement.core.stamps import SECOND
 from vpr_complement.geometry.poses import wrap
-from vpr_complement.geometry.trajectory import find_jumps, within_gap
+from vpr_complement.geometry.trajectory import Trajectory, find_jumps
 
 POSE_FILES = ('rtk.csv', 'gps/rtk.csv', 'gps/ins.csv', 'gps/gps.csv')
 """The best first."""
@@ -23,58 +21,12 @@ ORIGIN = 620_000.0, 5_735_000.0
 
 _NEEDED = ('timestamp', 'easting', 'northing')
 _OPTIONAL = ('yaw', 'velocity_east', 'velocity_north')
-_EXCURSION = 1e6
-"""Microseconds. A shorter stretch between two jumps is the fault, not its surroundings."""
-_MOVING, _SAMPLED = 1.0, 10_000
-
-
-class Track:
-    """Poses in order of time, in ENU, with the jumps between them marked."""
-
-    def __init__(self, rows: np.ndarray) -> None:
-        """Take a log's rows, which are sorted and changed in place, since there are many."""
-        order = np.argsort(rows[:, 0], kind='stable')
-        for column in rows.T:
-            column[:] = column[order]
-        self._times, self._positions, self._yaws = rows[:, 0], rows[:, 1:3], rows[:, 3]
-        self._positions -= ORIGIN
-        self._yaws *= -1
-        self._yaws += math.pi / 2
-        self._yaws += _right_angles(*rows[:: 1 + len(rows) // _SAMPLED, 3:].T)
-
-        del order
-
-        kept = np.flatnonzero(np.diff(self._times, prepend=-1)).astype(np.int32)
-        starts = np.append(0, find_jumps(1000 * self._times[kept], self._positions[kept]) + 1)
-        self._jumps = self._times[kept[starts[1:]]]
-        """The time of the first row after each."""
-        lasting = np.ones(len(kept), bool)
-        for first, end in itertools.pairwise(starts[1:]):
-            lasting[first:end] = self._times[kept[end - 1]] - self._times[kept[first]] >= _EXCURSION
-        self._rows = kept[lasting]
-        self._times = self._times[self._rows]
-
-    def __len__(self) -> int:
-        return len(self._times)
-
-    def at(self, microseconds: np.ndarray, max_gap: float) -> Iterator[tuple[Stamp, Pose | None]]:
-        """Interpolate, but not across a jump or a longer gap. Height drifts, so it is dropped."""
-        for time in map(int, microseconds):
-            after = int(self._times.searchsorted(time))
-            before = int(self._times.searchsorted(time, 'right')) - 1
-            if (
-                before < 0
-                or after == len(self)
-                or np.ptp(self._jumps.searchsorted(self._times[[before, after]], 'right'))
-                or not within_gap(1000 * (gap := self._times[after] - self._times[before]), max_gap)
-            ):
-                yield 1000 * time, None
-                continue
-            share = (time - self._times[before]) / (gap or 1)
-            before, after = self._rows[[before, after]]
-            x, y = (1 - share) * self._positions[before] + share * self._positions[after]
-            yaw = self._yaws[before] + share * wrap(self._yaws[after] - self._yaws[before])
-            yield 1000 * time, Pose(float(x), float(y), 0.0, float(wrap(yaw)))
+_LAST_MICROSECOND = 2**31 * 10**6
+"""The latest time that ROS can hold."""
+_OUTLIER_DURATION = SECOND
+"""Rows between two jumps that are less than this apart are outliers."""
+_MOVING_SPEED = 1.0
+"""Metres a second above which the velocity shows where the car is heading."""
 
 
 def is_pose_log(path: Path) -> bool:
@@ -83,8 +35,23 @@ def is_pose_log(path: Path) -> bool:
         return b'northing' in file.readline(4096).lower()
 
 
-def read_track(path: Path) -> Track:
-    """Read a log's good rows. They are a machine's, so one that is bad is skipped, not refused."""
+def read_pose_log(path: Path, max_gap: float) -> Trajectory:
+    """Read a log as poses in ENU about `ORIGIN`. The logs' height drifts, so z is 0."""
+    rows = _good_rows(path)
+    microseconds, firsts = np.unique(rows[:, 0], return_index=True)
+    stamps = 1000 * microseconds.astype(np.int64)
+    poses = np.zeros((len(stamps), 4))
+    poses[:, :2] = rows[firsts, 1:3] - ORIGIN
+    yaws = math.pi / 2 - rows[:, 3]  # The logs measure yaw clockwise from north.
+    poses[:, 3] = wrap(yaws[firsts] + _yaw_offset(yaws, rows[:, 4], rows[:, 5]))
+    for first, end in itertools.pairwise(find_jumps(stamps, poses[:, :3]) + 1):
+        if stamps[end - 1] - stamps[first] < _OUTLIER_DURATION:
+            poses[first:end] = math.nan
+    return Trajectory.from_arrays(stamps, poses, max_gap)
+
+
+def _good_rows(path: Path) -> np.ndarray:
+    """Give the needed and optional columns. A user cannot mend a bad row, so it is skipped."""
     values = array.array('d')
     with path.open(newline='', encoding='utf-8-sig', errors='replace') as file:
         table = csv.DictReader(file, quoting=csv.QUOTE_NONE)
@@ -98,13 +65,13 @@ def read_track(path: Path) -> Track:
                 continue
             good = row.get('ins_status', 'INS_SOLUTION_GOOD') == 'INS_SOLUTION_GOOD'
             whole = None not in row and None not in row.values()
-            if good and whole and all(0 < number < math.inf for number in numbers[:3]):
+            if good and whole and all(0 < number < _LAST_MICROSECOND for number in numbers[:3]):
                 values.extend(numbers)
-    return Track(np.frombuffer(values).reshape(-1, len(_NEEDED + _OPTIONAL)))
+    return np.frombuffer(values).reshape(-1, len(_NEEDED + _OPTIONAL))
 
 
-def _right_angles(yaws: np.ndarray, east: np.ndarray, north: np.ndarray) -> float:
-    """Give the whole right angles that make yaw agree with the velocity: RTK's is three off."""
-    moving = (np.hypot(east, north) > _MOVING) & np.isfinite(yaws)
+def _yaw_offset(yaws: np.ndarray, east: np.ndarray, north: np.ndarray) -> float:
+    """Give the multiple of 90° that aligns yaw with the velocity. RTK logs are 270° off."""
+    moving = (np.hypot(east, north) > _MOVING_SPEED) & np.isfinite(yaws)
     offset = np.angle(np.exp(1j * (np.arctan2(north, east) - yaws))[moving].sum())
     return round(offset / (math.pi / 2)) * math.pi / 2

@@ -15,7 +15,7 @@ from vpr_complement.core.records import Frame
 from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.geometry.trajectory import Trajectory
 from vpr_complement.sources.pixels import Raw, decode
-from vpr_complement.sources.robotcar.poses import POSE_FILES, is_pose_log, read_track
+from vpr_complement.sources.robotcar.poses import POSE_FILES, is_pose_log, read_pose_log
 from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.sources.truth.pose_file import read_pose_file
 
@@ -118,11 +118,12 @@ class RobotCar(Source):
         files = [given] if given else [self.path / name for name in POSE_FILES]
         faults = []
         for file in filter(Path.is_file, files):
-            track = read_track(file)
-            self.truth = Trajectory(track.at(self._stamps, options.max_gap), options.max_gap)
+            log = read_pose_log(file, options.max_gap)
+            at_images = ((stamp, log.at(stamp)) for stamp in (1000 * self._stamps).tolist())
+            self.truth = Trajectory(at_images, options.max_gap)
             if self.truth.has_poses():
                 return
-            fault = 'no pose from the time of the images' if len(track) else 'no usable row'
+            fault = 'no pose from the time of the images' if len(log) else 'no usable row'
             faults.append(f'{file} has {fault}')
         self.truth_hint = '; '.join(faults) or self.truth_hint
 

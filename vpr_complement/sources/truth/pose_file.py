@@ -4,18 +4,14 @@ import dataclasses
 import logging
 import math
 from array import array
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Pose
-from vpr_complement.core.stamps import Stamp
 from vpr_complement.geometry.axes import Axes, camera_poses, guess_axes
-from vpr_complement.geometry.geodesy import Geodetic, look_like_degrees
+from vpr_complement.geometry.geodesy import look_like_degrees
 from vpr_complement.geometry.poses import wrap
 from vpr_complement.sources.truth.table import Row, Table, count_columns, find_table, is_blank
 
@@ -41,13 +37,6 @@ _METRES = {'m': 1.0, 'metres': 1.0, 'meters': 1.0, 'cm': 0.01, 'mm': 0.001, 'km'
 _RADIANS = {'rad': 1.0, 'radians': 1.0, **dict.fromkeys(['deg', 'degrees', '°'], math.pi / 180)}
 
 
-class PoseRow(NamedTuple):
-    """One row of a pose file. A row without coordinates has no position."""
-
-    stamp: Stamp | None
-    position: Pose | Geodetic | None
-
-
 @dataclass(frozen=True)
 class PoseFile:
     """A file's rows in its own order. They go by image, by stamp, or else one to a frame."""
@@ -61,13 +50,6 @@ class PoseFile:
     images: list[str] | None = None
     lines: np.ndarray | None = None
     """The line that names each image."""
-
-    def __iter__(self) -> Iterator[PoseRow]:
-        for index, row in enumerate(self.poses):
-            x, y, z, yaw = row.tolist()
-            position = Geodetic(x, y, z) if self.geodetic else Pose(x, y, z, yaw)
-            stamp = None if self.stamps is None else int(self.stamps[index])
-            yield PoseRow(stamp, None if math.isnan(x) else position)
 
 
 def read_pose_file(path: Path, axes: Axes | None = None) -> PoseFile:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from vpr_complement.core.records import Pose
-from vpr_complement.geometry.geodesy import Geodetic, to_local
+from vpr_complement.geometry.geodesy import Geodetic, east_and_north
 from vpr_complement.geometry.poses import yaw_of
 
 TRUTH_TYPES = (
@@ -87,18 +89,26 @@ def covariance_of(position_variance: float, yaw: float, yaw_variance: float) -> 
 
 
 class LocalFrame:
-    """Turns positions into poses. Latitudes are taken about an origin: by default, the first."""
+    """Turns latitudes and longitudes into metres from an origin, by default the first fix."""
 
     def __init__(self, origin: Geodetic | None = None) -> None:
         self.origin = origin
         self.geodetic = False
+        """Whether any position has come as a latitude and a longitude."""
 
     def pose(self, position: Pose | Geodetic | None) -> Pose | None:
         """Give a position as a pose in this frame."""
         if not isinstance(position, Geodetic):
             return position
-        self.geodetic = True
-        if self.origin is None:
-            known = math.isfinite(position.altitude)
-            self.origin = position if known else position._replace(altitude=0.0)
-        return to_local(position, self.origin)
+        return Pose(*self.to_metres(np.array([position], float))[0].tolist())
+
+    def to_metres(self, fixes: np.ndarray) -> np.ndarray:
+        """Turn rows of latitude, longitude and altitude into rows of x, y and a z of 0."""
+        metres, known = np.full_like(fixes, math.nan), np.isfinite(fixes[:, 0])
+        if known.any():
+            self.geodetic = True
+            first = np.nan_to_num(fixes[known.argmax()], posinf=0, neginf=0)
+            self.origin = self.origin or Geodetic(*first.tolist())
+            east, north = east_and_north(fixes[known, 0], fixes[known, 1], self.origin)
+            metres[known] = np.column_stack([east, north, np.zeros_like(east)])
+        return metres
