@@ -10,10 +10,10 @@ from recordings import START, STORE, TICK, compressed, drive, image, pose, recor
 from rosbags.highlevel import AnyReader
 from support import refusal, start_vpr, summary, vpr
 
-from vpr_complement.cli import inspect as command
 from vpr_complement.core.records import Frame, Pose
 from vpr_complement.core.stamps import SECOND
-from vpr_complement.report.route import draw_route
+from vpr_complement.evaluation import inspection
+from vpr_complement.report.inspection import draw_route
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import Raw
 from vpr_complement.sources.source import Source, SourceOptions
@@ -95,13 +95,13 @@ def test_any_kind_of_source_can_be_inspected(tmp_path, monkeypatch):
         def frames(self):
             return (Frame(second * SECOND, Raw.of(GREY, 'bayer_rggb8')) for second in (1, 2, 3))
 
-    def opened(*arguments):
+    def opened(*arguments, lenient):
         source = Minimal(*arguments)
         source.truth.add(SECOND, Pose(0, 0))
         source.truth.add(2 * SECOND, Pose(3, 4))
         return source
 
-    monkeypatch.setattr(command, 'open_source', opened)
+    monkeypatch.setattr(inspection, 'open_source', opened)
     found = inspect(tmp_path)
     assert (found['hz'], found['encodings']) == (1, {'8x6 bayer_rggb8': 3})
     assert (found['truth']['coverage'], found['truth']['metres']) == (2 / 3, 5)
@@ -182,7 +182,7 @@ def test_an_isolated_jump_is_named_but_refuses_nothing(tmp_path, caplog, metres)
     ids=['a fast train', 'noise at a high rate', 'places far apart without stamps'],
 )
 def test_plausible_truth_passes(tmp_path, xs, hz):
-    assert open_source(write_route(tmp_path, xs, hz)).truth_findings() == []
+    assert open_source(write_route(tmp_path, xs, hz)).truth_faults() == []
 
 
 def test_the_public_sets_are_not_refused(data):

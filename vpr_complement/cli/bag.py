@@ -22,7 +22,6 @@ def run(arguments: argparse.Namespace) -> None:
     """Write the bag."""
     source = open_source(arguments.source, make_settings(SourceOptions, vars(arguments)))
     keep_apart(arguments.out, arguments.source, arguments.truth)
-    frames = progress(source.frames(), 'Writing frames', len(source))
-    write_bag(source, frames, arguments.out, overwrite=arguments.overwrite)
+    write_bag(source, arguments.out, overwrite=arguments.overwrite, progress=progress)
     truth = f'truth on {TRUTH_TOPIC}' if source.truth.has_poses() else 'no truth'
     print(f'Bag: {arguments.out}, {len(source)} frames on {IMAGE_TOPIC}, {truth}')

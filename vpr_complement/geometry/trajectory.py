@@ -95,6 +95,12 @@ class Trajectory:
         """Copy the samples out in order of time, in the form that `from_arrays` takes."""
         return np.array(self._stamps), np.array(self._poses).reshape(-1, _WIDTH)
 
+    def known_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Do as `arrays` does, but for only the samples that hold a pose."""
+        stamps, poses = self.arrays()
+        known = np.isfinite(poses[:, 0])
+        return stamps[known], poses[known]
+
     def samples(self) -> Iterator[tuple[Stamp, Pose | None]]:
         """Give the samples in order of time."""
         return ((stamp, self._pose(index)) for index, stamp in enumerate(self._stamps))
@@ -104,7 +110,7 @@ class Trajectory:
         return any(pose is not None for _, pose in self.samples())
 
     def known(self) -> list[tuple[Stamp, Pose]]:
-        """List the samples that hold a pose. For a long trajectory, `arrays` takes less memory."""
+        """List the samples that hold a pose. `known_arrays` takes less memory."""
         return [(stamp, pose) for stamp, pose in self.samples() if pose is not None]
 
     def add(self, stamp: Stamp, pose: Pose | None) -> None:

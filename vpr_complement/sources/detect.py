@@ -1,5 +1,6 @@
 """Work out what kind of recording a path holds."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,33 +17,44 @@ from vpr_complement.sources.truth.pose_file import lists_images
 
 
 def open_source(
-    path: Path, options: SourceOptions | None = None, origin: Geodetic | None = None
+    path: Path,
+    options: SourceOptions | None = None,
+    origin: Geodetic | None = None,
+    *,
+    lenient: bool = False,
 ) -> Source:
-    """Open a folder of images, a sequence of a public data set, or a bag."""
+    """Open a folder of images, a sequence of a public data set, or a bag.
+
+    With `lenient`, a bag opens even if it has no camera or several, and its faults are not logged.
+    """
     options = options or SourceOptions()
     if not path.exists():
         raise VprError(f'{path} does not exist')
     if files := bag_files(path):
         from vpr_complement.sources.bags.bag import Bag  # Slow to import.
+        from vpr_complement.sources.bags.lenient import LenientBag
 
-        return Bag(path, files, options, origin)
+        bag = (LenientBag if lenient else Bag)(path, files, options, origin)
+        for fault in [] if lenient else bag.faults:
+            logging.getLogger(__name__).warning('vpr: %s', fault)
+        return bag
     if not path.is_dir():
         raise VprError(f'{path} is neither a folder of images nor a bag ({choices(BAG_SUFFIXES)})')
+    if options.truth_topic or options.base_frame:
+        raise VprError(f'{path} is a folder of images, which has no truth topics or TF')
     if not find_pose_file(path) and (traversal := find_traversal(path)):
         return RobotCar(*traversal, options, origin)
     if options.camera_models:
         raise VprError(f'{path} is no RobotCar traversal, so it takes no --camera-models')
-    # A table of the folder's images stands before any layout that the folder seems to have.
+    # A table of the folder's images wins over a data set's layout.
     listed = find_pose_file(path) or (options.truth_file and lists_images(options.truth_file))
     if not listed:
         for layout in (Euroc, Kitti, TumRgbd):
             if found := layout.find(path):
                 return layout(path, *found, options, origin)
     if listed or list_images(path):
-        if options.image_topic or options.truth_topic or options.base_frame:
-            raise VprError(
-                f'{path} is a folder of images, which has no topics or TF to choose from'
-            )
+        if options.image_topic:
+            raise VprError(f'{path} is a folder of images, which has no topics to choose from')
         return Folder(path, options, origin)
     inner = [child for child in path.iterdir() if child.is_dir() and list_images(child)]
     hint = f'; folders in it that do: {choices(inner)}' if inner else ''

@@ -1,4 +1,4 @@
-"""Frames that cannot be used, counted by cause, so that none is left out unsaid."""
+"""Frames that cannot be used, counted by cause, so that the user is told of each."""
 
 from collections import Counter
 from collections.abc import Iterable

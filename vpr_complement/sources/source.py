@@ -14,7 +14,7 @@ from vpr_complement.core.settings import setting
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.geometry.trajectory import MAX_GAP, Trajectory
-from vpr_complement.sources.truth.plausibility import MAX_SPEED, Finding, check_plausibility
+from vpr_complement.sources.truth.plausibility import MAX_SPEED, TruthFault, check_plausibility
 from vpr_complement.sources.truth.pose_file import PoseFile
 from vpr_complement.sources.truth.pose_messages import LocalFrame
 
@@ -41,6 +41,16 @@ class SourceOptions:
         return Path(self.truth).expanduser() if self.truth else None
 
 
+@dataclass(frozen=True)
+class TopicSummary:
+    """One topic of a bag. Its rate goes by the times of recording."""
+
+    name: str
+    type: str
+    messages: int
+    hz: float | None
+
+
 class Source(ABC):
     """A recording: frames in order, and the truth, which may be empty."""
 
@@ -49,19 +59,20 @@ class Source(ABC):
 
     def __init__(self, path: Path, options: SourceOptions, origin: Geodetic | None) -> None:
         """Latitudes are measured from the origin or, without one, from the first fix."""
-        self.path = path
+        self.path, self.options = path, options
         self.truth = Trajectory(max_gap=options.max_gap)
+        self.truth_name: str | None = None
+        """For a bag, the topic, the TF frames or the file that the truth comes from."""
         self.local = LocalFrame(origin)
         self.frame_id: str | None = options.truth_frame.lstrip('/') or None
         self.odometry = ''
-        """The frame of the odometry that the truth comes from, if it is no more than that."""
+        """If the truth is mere odometry, the name of its frame."""
         self.faults: list[str] = []
         """What is wrong with the recording, but does not stop it from being read."""
         self.camera = ''
         self.calibration: Calibration | None = None
         self.is_timed = True
         """Whether the stamps say when the frames were taken, instead of being made up."""
-        self._max_speed = options.max_speed
         self._warned = False
         self.is_route = True
         """Whether consecutive frames were taken one after another by a moving camera."""
@@ -77,6 +88,10 @@ class Source(ABC):
     def stamps(self) -> np.ndarray:
         """Give the frames' stamps, in the order of `frames`."""
         return np.fromiter((frame.stamp for frame in self.frames()), np.int64)
+
+    def topic_summaries(self) -> list[TopicSummary]:
+        """List the topics. Only a bag has any."""
+        return []
 
     def take_truth(self, file: PoseFile, stamps: np.ndarray | None = None) -> None:
         """Make a file's poses the truth.
@@ -99,17 +114,17 @@ class Source(ABC):
             poses = np.column_stack([self.local.to_metres(poses[:, :3]), poses[:, 3]])
         self.truth = Trajectory.from_arrays(stamps, poses, self.truth.max_gap)
 
-    def truth_findings(self) -> list[Finding]:
+    def truth_faults(self) -> list[TruthFault]:
         """Say what is implausible about the truth. With made-up stamps, it has no speed to test."""
-        return check_plausibility(self.truth, self._max_speed) if self.is_timed else []
+        return check_plausibility(self.truth, self.options.max_speed) if self.is_timed else []
 
     def require_truth(self) -> None:
         """Refuse a source that has no poses, or whose poses are plainly wrong as a whole."""
         if not self.truth.has_poses():
             raise VprError(f'{self.path} has no poses: {self.truth_hint}')
-        for finding in self.truth_findings():
-            if finding.fatal:
-                raise VprError(f'{self.path}: {finding.text}')
+        for fault in self.truth_faults():
+            if fault.fatal:
+                raise VprError(f'{self.path}: {fault.text}')
             if not self._warned:
-                logging.getLogger(__name__).warning('vpr: %s: %s', self.path, finding.text)
+                logging.getLogger(__name__).warning('vpr: %s: %s', self.path, fault.text)
         self._warned = True

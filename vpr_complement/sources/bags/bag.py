@@ -1,6 +1,5 @@
 """A bag as a recording: one of its cameras, and its truth."""
 
-import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,7 +16,8 @@ from vpr_complement.sources.bags.reader import BagReader
 from vpr_complement.sources.bags.storage import FOREIGN
 from vpr_complement.sources.bags.tf import TF_TYPES, likely_bases, read_tree, top_of
 from vpr_complement.sources.pixels import REPUBLISH, Raw
-from vpr_complement.sources.source import Source, SourceOptions
+from vpr_complement.sources.scan import rate
+from vpr_complement.sources.source import Source, SourceOptions, TopicSummary
 from vpr_complement.sources.truth.pose_file import read_pose_file
 from vpr_complement.sources.truth.pose_messages import (
     MOCAP_TYPES,
@@ -51,20 +51,20 @@ class Bag(Source):
         super().__init__(path.parent if path.name == METADATA else path, options, origin)
         self.reader = BagReader(path, files)
         self.topics, self.faults = self.reader.topics, self.reader.faults
-        self.truth_name = options.truth
-        """The file or topic that the truth comes from."""
-        self.camera = self._camera(options.image_topic)
+        self.truth_name = options.truth or None
+        self.camera = self._choose(options.image_topic, self._of_types(IMAGE_TYPES), 'image')
+        if not self.camera:
+            self._no_camera()
         if options.truth_file:
             self.take_truth(read_pose_file(options.truth_file))
         else:
             self._read_truth(options)
-        self._announce()
 
     def __len__(self) -> int:
         return self.topics[self.camera][1] if self.camera else 0
 
     def frames(self) -> Iterator[Frame]:
-        """Read the camera in the order of recording. Of frames with one stamp, the first stands."""
+        """Read the camera in recorded order. Of frames with one stamp, the first is kept."""
         recent: deque[int] = deque(maxlen=64)
         for _, time, message in self.reader.messages([self.camera]):
             # A driver that leaves the stamp 0 still has the time of recording.
@@ -73,13 +73,19 @@ class Bag(Source):
                 recent.append(stamp)
                 yield Frame(stamp, message or Raw())
 
-    def _announce(self) -> None:
-        for fault in self.faults:
-            logging.getLogger(__name__).warning('vpr: %s', fault)
+    def topic_summaries(self) -> list[TopicSummary]:
+        """Read through the bag, to count and time each topic's messages."""
+        spans: dict[str, tuple[int, int, int]] = {}
+        for name, time in self.reader.times():
+            count, first, last = spans.get(name, (0, time, time))
+            spans[name] = count + 1, min(first, time), max(last, time)
+        summaries = []
+        for name, (kind, _) in sorted(self.topics.items()):
+            count, first, last = spans.get(name, (0, 0, 0))
+            summaries.append(TopicSummary(name, kind, count, rate(count, first, last)))
+        return summaries
 
-    def _camera(self, asked: str) -> str:
-        if camera := self._choose(asked, self._of_types(IMAGE_TYPES), 'image'):
-            return camera
+    def _no_camera(self) -> None:
         cause = self._unread_cameras() or f'its topics: {choices(self.topics)}'
         raise VprError(f'{self.path} has no image topic; {cause}')
 
@@ -97,8 +103,9 @@ class Bag(Source):
         return [name for name, (kind, count) in self.topics.items() if kind in types and count]
 
     def _choose(self, asked: str, found: list[str], role: str) -> str:
+        """Give the topic that was asked for, or else the only one found; '' if there is none."""
         if not asked:
-            return self._one_of(found, role) if len(found) > 1 else ''.join(found)
+            return self._choose_among(found, role) if len(found) > 1 else ''.join(found)
         for name in found:
             if name.lstrip('/') == asked.lstrip('/'):
                 return name
@@ -106,7 +113,7 @@ class Bag(Source):
         problem = f'{self.path} has no {role} topic {asked}; choices: {choices(found)}'
         raise VprError(f'{problem}; {cause}' if cause else problem)
 
-    def _one_of(self, found: list[str], role: str) -> str:
+    def _choose_among(self, found: list[str], role: str) -> str:
         raise VprError(
             f'{self.path} has several {role} topics; give --{role}-topic: {choices(found)}'
         )
@@ -126,17 +133,23 @@ class Bag(Source):
         )
         # TF without the map's frame is used only if it was asked for, or is all there is.
         wanted = asked or (options.base_frame and (tf_topics or not mocap))
-        insist = bool(wanted or not (poses or mocap))
-        if not self._read_tf(tf_topics, asked, options, insist=insist) and not insist:
+        required = bool(wanted or not (poses or mocap))
+        if not self._read_tf(tf_topics, asked, options, required=required) and not required:
             self._read_topic(self._choose('', poses or mocap, 'truth'), options)
 
     def _read_tf(
-        self, topics: list[str], asked: str, options: SourceOptions, *, insist: bool
+        self, topics: list[str], asked: str, options: SourceOptions, *, required: bool
     ) -> bool:
+        """Take the truth from TF, and say whether it gave any.
+
+        Unless TF is `required`, it is used only if it places the base in the map's frame.
+        """
         base, named = base_of(options.base_frame), [self.frame_id or 'map', 'map']
-        tree = read_tree(self.reader, topics, self.camera, asked, [base, *named], self._one_of)
+        tree = read_tree(
+            self.reader, topics, self.camera, asked, [base, *named], self._choose_among
+        )
         localised = tree.moves_in(named[0], base) and not tree.odometry(named[0], base)
-        if not (insist or localised or tree.moves_in('map', base)):
+        if not (required or localised or tree.moves_in('map', base)):
             return False
         if not (roots := _roots(tree, base, named)):
             bases = [name for name in likely_bases(tree) if _roots(tree, name, named)]
@@ -144,7 +157,7 @@ class Bag(Source):
                 raise VprError(
                     f'{self.path} has no TF from {named[0]} to {base}; choices: {choices(bases)}'
                 )
-            if not (base := self._other_base(bases)):
+            if not (base := self._fallback_base(bases)):
                 return False
             roots = _roots(tree, base, named)
         root = roots[0]
@@ -155,7 +168,7 @@ class Bag(Source):
         self.truth = Trajectory.from_arrays(stamps, poses, options.max_gap)
         return True
 
-    def _other_base(self, bases: list[str]) -> str:
+    def _fallback_base(self, bases: list[str]) -> str:
         """Suggest the frames that could stand in for base_link. Only the user can choose one."""
         if bases:
             self.truth_hint = (
@@ -164,6 +177,7 @@ class Bag(Source):
         return ''
 
     def _read_topic(self, topic: str, options: SourceOptions) -> None:
+        """Take the truth from a topic, refusing one that mixes several bodies or frames."""
         self.truth_name, base = topic, options.base_frame.lstrip('/')
         frames, bodies = set(), set()
 
@@ -195,7 +209,7 @@ class Bag(Source):
         self._name_frame(frame_id, odometry_in(frame_id))
 
     def _name_frame(self, frame_id: str | None, odometry: str) -> None:
-        """Take the bag's word for the truth's frame, unless the user has given theirs."""
+        """Name the truth's frame as the bag does, unless --truth-frame overrides it."""
         if self.frame_id is None:
             self.frame_id, self.odometry = frame_id, odometry
 

@@ -59,10 +59,12 @@ class Storage(ABC):
         return _ros2_types().deserialize_cdr(data, kind)
 
     @abstractmethod
-    def _count(self) -> None: ...
+    def _count(self) -> None:
+        """Fill in `counts`. If this fails, what it has counted so far is still readable."""
 
     @abstractmethod
-    def _records(self, names: Collection[str]) -> Iterator[Record]: ...
+    def _records(self, names: Collection[str]) -> Iterator[Record]:
+        """Read these topics, failing where the file is damaged."""
 
 
 class Mcap(Storage):
@@ -88,7 +90,7 @@ class Mcap(Storage):
             reader = (SeekingReader if self._indexed else NonSeekingReader)(
                 file, validate_crcs=True
             )
-            # Either reader would hold the whole file in memory to give the other's order.
+            # Only the indexed reader can sort by time without holding the file in memory.
             for schema, channel, message in reader.iter_messages(
                 names, log_time_order=self._indexed
             ):

@@ -33,9 +33,10 @@ def read_tree(
     own = [name for name in trees if name == asked or _encloses(name, asked or camera)]
     own.sort(key=lambda name: (name == asked, len(name)), reverse=True)
     joined, needed = TransformTree(), _ancestors(trees.values(), frames)
-    for name in own:
+    for name in own:  # The topics of the enclosing namespaces, the innermost first.
         if not joined.moving.keys() & trees[name].moving.keys():
             joined.merge(trees[name])
+    # Other topics may still hold part of the tree, as that of motion capture does.
     others = [
         name
         for name, tree in sorted(trees.items())

@@ -1,7 +1,7 @@
 """Any source as a ROS 2 bag."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from vpr_complement.core.output import OutputKind, writing
+from vpr_complement.core.parallel import Progress, silently
 from vpr_complement.core.records import NOWHERE, Frame
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.poses import quaternion_of
+from vpr_complement.sources.bags.files import METADATA
 from vpr_complement.sources.pixels import uncompressed
 from vpr_complement.sources.source import Source
 from vpr_complement.sources.truth.pose_messages import covariance_of, geodetic_frame
@@ -21,28 +23,28 @@ from vpr_complement.sources.truth.pose_messages import covariance_of, geodetic_f
 IMAGE_TOPIC = '/camera/image_raw'
 TRUTH_TOPIC = '/ground_truth'
 
-_METADATA = 'metadata.yaml'
 _STORE = get_typestore(Stores.ROS2_HUMBLE)
 
 
 def _bag_contents(folder: Path) -> list[Path]:
     """List a bag's files if `write_bag` wrote it. A robot's own recording is never ours."""
     try:
-        about = yaml.safe_load((folder / _METADATA).read_bytes())['rosbag2_bagfile_information']
+        about = yaml.safe_load((folder / METADATA).read_bytes())['rosbag2_bagfile_information']
     except yaml.YAMLError:
         return []
     topics = {each['topic_metadata']['name'] for each in about['topics_with_message_count']}
     ours = about['ros_distro'] == 'rosbags' and topics <= {IMAGE_TOPIC, TRUTH_TOPIC}
-    return [folder / name for name in (_METADATA, *about['relative_file_paths']) if ours]
+    return [folder / name for name in (METADATA, *about['relative_file_paths']) if ours]
 
 
-BAG = OutputKind('bag', _METADATA, _bag_contents)
+BAG = OutputKind('bag', METADATA, _bag_contents)
 
 
 def write_bag(
-    source: Source, frames: Iterable[Frame], out: Path, *, overwrite: bool = False
+    source: Source, out: Path, *, overwrite: bool = False, progress: Progress = silently
 ) -> None:
-    """Stream frames and their source's truth to an MCAP bag."""
+    """Stream a source's frames and truth to an MCAP bag."""
+    frames = progress(source.frames(), 'Writing frames', len(source))
     with writing(out, BAG, overwrite=overwrite) as folder:
         bag = folder / out.resolve().name  # The writer names its file after its folder.
         with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
@@ -74,6 +76,7 @@ def _image(frame: Frame) -> Any:
 
 
 def _truth(source: Source) -> Iterator[tuple[Stamp, str, Any]]:
+    """Give the truth as Odometry, in a frame whose name shows odometry or a geodetic origin."""
     frame_id = source.frame_id or 'map'
     if source.odometry:
         frame_id = source.odometry

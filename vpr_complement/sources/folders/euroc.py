@@ -8,10 +8,6 @@ import numpy as np
 from vpr_complement.geometry.axes import Axes, Mounting
 from vpr_complement.geometry.camera import Calibration, calibration_errors, read_yaml
 from vpr_complement.sources.folders.sequence import DatasetSequence
-from vpr_complement.sources.truth.pose_file import read_pose_file
-
-_TRUTH_FILES = ('state_groundtruth_estimate0/data.csv', 'mocap0/data.csv')
-"""EuRoC's and TUM-VI's. Both track the IMU, which is the body that the cameras are mounted on."""
 
 
 class Euroc(DatasetSequence):
@@ -19,17 +15,17 @@ class Euroc(DatasetSequence):
 
     images_glob = 'cam[0-9]/data'
     name_pattern = r'[01]\d{18}|\d{1,18}'
-    truth_hint = f'put {" or ".join(_TRUTH_FILES)} in mav0, or give --truth FILE'
+    truth_files = ('state_groundtruth_estimate0/data.csv', 'mocap0/data.csv')
+    """EuRoC's and TUM-VI's. Both track the IMU, which the cameras are mounted on."""
+    truth_hint = f'put {" or ".join(truth_files)} in mav0, or give --truth FILE'
 
-    def _read(self, root: Path, images: list[Path], truth_file: Path | None) -> None:
+    def _read(self, root: Path, images: list[Path]) -> None:
         stamps = np.array([int(image.stem) for image in images])
         self.set_images(images[0].parent, [image.name for image in images], stamps)
         self.calibration = _read_calibration(root, self.camera)
         mounting = self.calibration and self.calibration.mounting
-        own = next((root / name for name in _TRUTH_FILES if (root / name).is_file()), None)
-        if file := truth_file or own:
-            is_own = own and file.resolve() == own.resolve()
-            self.take_truth(read_pose_file(file, Axes(mounting) if mounting and is_own else None))
+        if truth := self._find_truth(root, Axes(mounting) if mounting else None):
+            self.take_truth(truth)
 
 
 def _read_calibration(root: Path, camera: str) -> Calibration | None:

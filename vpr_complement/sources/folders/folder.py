@@ -19,6 +19,7 @@ from vpr_complement.sources.truth.pose_file import PoseFile, read_pose_file
 IMAGE_SUFFIXES = {'.jpg', '.jpeg', '.png', '.bmp', '.pgm', '.ppm', '.tif', '.tiff', '.webp'}
 
 _LONGEST_STEP = 25.0
+"""Metres. Images whose median step is longer are separate views, and no route."""
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -84,6 +85,7 @@ class Folder(ImageFiles):
 
     def __init__(self, path: Path, options: SourceOptions, origin: Geodetic | None) -> None:
         super().__init__(path, options, origin)
+        # The listing says which images are frames. It is also the truth, unless that was given.
         given = read_pose_file(options.truth_file) if options.truth_file else None
         listing = given if given and given.images else _own_listing(path)
         truth = given or listing
@@ -126,12 +128,12 @@ class Folder(ImageFiles):
 
     def _takes_short_steps(self) -> bool:
         """Say whether the rows move on a little each time. Several views of one spot do not."""
-        positions = self.truth.arrays()[1][:, :3]
-        steps = np.linalg.norm(np.diff(positions[np.isfinite(positions[:, 0])], axis=0), axis=1)
+        steps = np.linalg.norm(np.diff(self.truth.known_arrays()[1][:, :3], axis=0), axis=1)
         return bool(len(steps) and 0 < np.median(steps) <= _LONGEST_STEP)
 
 
 def _own_listing(folder: Path) -> PoseFile:
+    """Read the folder's poses.csv or, without one, what the names of its images say."""
     if table := find_pose_file(folder):
         return read_pose_file(table)
     return poses_in_names(folder, [image.name for image in list_images(folder)])

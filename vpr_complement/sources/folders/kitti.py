@@ -10,17 +10,7 @@ from vpr_complement.geometry.axes import Axes, Mounting
 from vpr_complement.geometry.camera import Calibration, calibration_errors
 from vpr_complement.sources.folders.folder import made_up_stamps
 from vpr_complement.sources.folders.sequence import DatasetSequence
-from vpr_complement.sources.truth.pose_file import read_pose_file
 from vpr_complement.sources.truth.table import Table
-
-_POSE_FILES = (
-    '../../poses/{}.txt',
-    '../../../../data_odometry_poses/dataset/poses/{}.txt',
-    '../{}.txt',
-    '{}.txt',
-    'poses.txt',
-)
-"""From the sequence's folder: with the archives unpacked together or apart, or moved by hand."""
 
 
 class Kitti(DatasetSequence):
@@ -31,21 +21,24 @@ class Kitti(DatasetSequence):
 
     images_glob = 'image_[0-3]'
     name_pattern = r'\d{6}'
+    truth_files = (
+        '../../poses/{}.txt',
+        '../../../../data_odometry_poses/dataset/poses/{}.txt',
+        '../{}.txt',
+        '{}.txt',
+        'poses.txt',
+    )
+    """With the archives unpacked together or apart, or with the file moved by hand."""
     truth_hint = (
         'unpack data_odometry_poses.zip beside the sequences (it has 00 to 10 only), '
         'or give --truth FILE'
     )
 
-    def _read(self, root: Path, images: list[Path], truth_file: Path | None) -> None:
+    def _read(self, root: Path, images: list[Path]) -> None:
         if (file := root / 'calib.txt').is_file():
             self.calibration = _read_calibration(file, self.camera)
         axes = Axes((self.calibration and self.calibration.mounting) or Mounting(), y_down=True)
-        candidates = (root / pattern.format(root.name) for pattern in _POSE_FILES)
-        own = next((file.resolve() for file in candidates if file.is_file()), None)
-        truth = None
-        if chosen := truth_file or own:
-            truth = read_pose_file(chosen, axes if chosen.resolve() == own else None)
-
+        truth = self._find_truth(root, axes)
         numbers = np.array([int(image.stem) for image in images])
         if (times := root / 'times.txt').is_file():
             # The first time is 0, which in ROS means that a message has no stamp.

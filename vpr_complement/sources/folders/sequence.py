@@ -5,9 +5,11 @@ from abc import abstractmethod
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
+from vpr_complement.geometry.axes import Axes
 from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.sources.folders.folder import ImageFiles, list_images
 from vpr_complement.sources.source import SourceOptions
+from vpr_complement.sources.truth.pose_file import PoseFile, read_pose_file
 
 
 class DatasetSequence(ImageFiles):
@@ -17,6 +19,8 @@ class DatasetSequence(ImageFiles):
     """Finds the folders of images from the sequence's root. The first part names the camera."""
     name_pattern: str
     """A regular expression that the name of each image matches, without its suffix."""
+    truth_files: tuple[str, ...]
+    """Where the data set keeps its truth, from the root. {} stands for the root's name."""
 
     def __init__(
         self,
@@ -27,16 +31,21 @@ class DatasetSequence(ImageFiles):
         origin: Geodetic | None,
     ) -> None:
         super().__init__(path, options, origin)
-        if options.truth_topic or options.base_frame:
-            raise VprError(f'{path} is a folder of images, which has no truth topics or TF')
         self.camera = options.image_topic.strip('/') or min(cameras)
         if self.camera not in cameras:
             raise VprError(f'{path} has no camera {self.camera}; choices: {choices(cameras)}')
-        self._read(root, list_images(cameras[self.camera]), options.truth_file)
+        self._read(root, list_images(cameras[self.camera]))
 
     @abstractmethod
-    def _read(self, root: Path, images: list[Path], truth_file: Path | None) -> None:
-        """Stamp the images, and read the calibration and the truth: the user's, or else its own."""
+    def _read(self, root: Path, images: list[Path]) -> None:
+        """Stamp the images, and read the calibration and the truth."""
+
+    def _find_truth(self, root: Path, own_axes: Axes | None) -> PoseFile | None:
+        """Read the file that was given, or else the data set's own, whose axes are known."""
+        candidates = (root / pattern.format(root.name) for pattern in self.truth_files)
+        own = next((file.resolve() for file in candidates if file.is_file()), None)
+        file = self.options.truth_file or own
+        return read_pose_file(file, own_axes if file.resolve() == own else None) if file else None
 
     @classmethod
     def find(cls, path: Path) -> tuple[Path, dict[str, Path]] | None:

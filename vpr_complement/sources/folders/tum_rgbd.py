@@ -9,7 +9,6 @@ from vpr_complement.core.files import read_text
 from vpr_complement.geometry.axes import Axes, Mounting
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.sources.folders.sequence import DatasetSequence
-from vpr_complement.sources.truth.pose_file import read_pose_file
 from vpr_complement.sources.truth.table import to_stamp
 
 _CAMERAS = {
@@ -25,9 +24,10 @@ class TumRgbd(DatasetSequence):
 
     images_glob = 'rgb'
     name_pattern = r'[01]?\d{1,9}\.\d+'
+    truth_files = ('groundtruth.txt',)
     truth_hint = 'put groundtruth.txt beside rgb, or give --truth FILE'
 
-    def _read(self, root: Path, images: list[Path], truth_file: Path | None) -> None:
+    def _read(self, root: Path, images: list[Path]) -> None:
         stamps = np.array([to_stamp(Decimal(image.stem)) for image in images])
         self.set_images(images[0].parent, [image.name for image in images], stamps)
         # A comment in rgb.txt names the sequence, even if its folder has been renamed.
@@ -39,8 +39,5 @@ class TumRgbd(DatasetSequence):
                     intrinsics, 'plumb_bob', distortion, (640, 480)
                 )
         self.read_camera_yaml(root)
-        own = root / 'groundtruth.txt'
-        if truth_file and truth_file.resolve() != own.resolve():
-            self.take_truth(read_pose_file(truth_file))
-        elif own.is_file():
-            self.take_truth(read_pose_file(own, Axes(Mounting())))
+        if truth := self._find_truth(root, Axes(Mounting())):
+            self.take_truth(truth)

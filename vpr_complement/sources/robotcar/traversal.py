@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,20 +19,13 @@ from vpr_complement.sources.robotcar.poses import POSE_FILES, is_pose_log, read_
 from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.sources.truth.pose_file import read_pose_file
 
-
-class _Camera(NamedTuple):
-    encoding: str
-    model: str
-
-
 CAMERAS = {
-    **{
-        f'mono_{side}': _Camera('bayer_rggb8', f'mono_{side}') for side in ('left', 'rear', 'right')
-    },
-    'stereo/left': _Camera('bayer_gbrg8', 'stereo_wide_left'),
-    'stereo/centre': _Camera('bayer_gbrg8', 'stereo_narrow_left'),
-    'stereo/right': _Camera('bayer_gbrg8', 'stereo_wide_right'),
+    **{name: name for name in ('mono_left', 'mono_rear', 'mono_right')},
+    'stereo/left': 'stereo_wide_left',
+    'stereo/centre': 'stereo_narrow_left',
+    'stereo/right': 'stereo_wide_right',
 }
+"""Each camera's folder, and the name of its model in the data set's SDK."""
 
 
 def find_traversal(path: Path) -> tuple[Path, list[str]] | None:
@@ -64,8 +57,6 @@ class RobotCar(Source):
         self, path: Path, cameras: list[str], options: SourceOptions, origin: Geodetic | None
     ) -> None:
         super().__init__(path, options, origin)
-        if options.truth_topic or options.base_frame:
-            raise VprError(f'{path} is a RobotCar traversal, which has no truth topics or TF')
         asked = options.image_topic.strip('/').replace('stereo_', 'stereo/')
         if asked and asked not in cameras:
             raise VprError(f'{path} has no camera {asked}; choices: {choices(cameras)}')
@@ -75,7 +66,7 @@ class RobotCar(Source):
         self._stamps = np.sort(np.fromiter(_stamps(path / self.camera), np.int64))
         self._table: Path | None = None
         if options.camera_models:
-            file = f'{CAMERAS[self.camera].model}_distortion_lut.bin'
+            file = f'{CAMERAS[self.camera]}_distortion_lut.bin'
             self._use_table(Path(options.camera_models).expanduser().resolve() / file)
         self._read_truth(options)
         self._note_missing_chunks()
@@ -85,7 +76,8 @@ class RobotCar(Source):
 
     def frames(self) -> Iterator[Frame]:
         """List the frames in order of time. A file is read only once its pixels are wanted."""
-        folder, encoding = (self.path / self.camera).resolve(), CAMERAS[self.camera].encoding
+        folder = (self.path / self.camera).resolve()
+        encoding = 'bayer_rggb8' if self.camera.startswith('mono') else 'bayer_gbrg8'
         for stamp in map(int, self._stamps):
             png = _Png(f'{folder}/{stamp}.png', f'{encoding}; png')
             picture = _Undistorted(png, self._table) if self._table else png
@@ -100,6 +92,7 @@ class RobotCar(Source):
             )
 
     def _use_table(self, table: Path) -> None:
+        """Undistort with a look-up table, refusing one that does not fit the first image."""
         if not table.is_file():
             raise VprError(f'there is no {table}, which undistorts {self.camera}')
         for frame in self.frames():
@@ -111,6 +104,7 @@ class RobotCar(Source):
         self._table = table
 
     def _read_truth(self, options: SourceOptions) -> None:
+        """Read the file that was given, or else the best log that covers any of the images."""
         given = options.truth_file
         if given and not is_pose_log(given):
             self.take_truth(read_pose_file(given))
@@ -142,7 +136,7 @@ class _Png:
 
 @dataclass(frozen=True)
 class _Undistorted:
-    """The same, demosaiced and then undistorted, in the shape of a sensor_msgs/Image."""
+    """A mosaic that is demosaiced and undistorted on first use, shaped as a sensor_msgs/Image."""
 
     png: _Png
     table: Path
@@ -173,4 +167,5 @@ def _source_pixels(table: Path, height: int, width: int) -> tuple[np.ndarray, np
 
 @lru_cache(2)
 def _read_table(table: Path, modified: int) -> np.ndarray:
+    """Read a table once. `modified` only keeps a changed file from being taken from the cache."""
     return np.fromfile(table, '<f8').astype(np.float32)

@@ -93,6 +93,7 @@ def lists_images(path: Path) -> bool:
 
 
 def _find_format(path: Path) -> Table:
+    """Name a file's columns by its header or, without one, by their number: TUM or KITTI."""
     table, width = find_table(path, _is_header, _COLUMNS, _ALIASES), count_columns(path)
     # The comment above a TUM trajectory may call the stamp anything, and still show the order.
     may_be_tum = table is None and width == len(_TUM)
@@ -114,6 +115,7 @@ def _find_format(path: Path) -> Table:
 
 
 def _is_header(names: set[str]) -> bool:
+    """Say whether a line names at least two of an image, a stamp and a position."""
     located = {'x', 'y'} <= names or {'latitude', 'longitude'} <= names
     return len({'image', 'stamp'} & names) + located >= 2
 
@@ -158,7 +160,7 @@ def _check_matrices(path: Path, matrices: np.ndarray, lines: 'array[int]') -> No
 
 
 def _check_metres(path: Path, points: np.ndarray) -> None:
-    """Refuse a steady journey of a few centimetres, which is a journey in degrees."""
+    """Refuse x and y that move steadily over less than 0.1 in all, since those are degrees."""
     points = points[np.isfinite(points[:, 0])]
     if len(points) >= 10 and look_like_degrees(points):
         extent, steps = np.ptp(points, axis=0).max(), np.abs(np.diff(points, axis=0)).max(axis=1)
@@ -171,7 +173,7 @@ def _check_metres(path: Path, points: np.ndarray) -> None:
 
 
 def _with_headings(table: Table, rows: np.ndarray, axes: Axes | None, geodetic: bool) -> np.ndarray:
-    """Give the poses with z up. A row's own yaw stands, and otherwise its orientation gives it."""
+    """Give the poses with z up. A row without a yaw gets it from its orientation."""
     positions, yaws, orientations = rows[:, :3], rows[:, 3], rows[:, 4:]
     given = np.isfinite(yaws)
     if given.all():

@@ -12,7 +12,7 @@ from vpr_complement.sources.truth.table import find_table
 BENCHMARK_TRUTH = 'ground_truth_new.npy'
 
 _OVERHANG = 25
-"""VPR-Bench's files run a window of places past the last one. Further is another set's file."""
+"""VPR-Bench lists up to this many places beyond the map's ends. More means a wrong file."""
 
 
 def benchmark_truth(folder: Path) -> Path | None:
