@@ -18,7 +18,7 @@ from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import Raw
 from vpr_complement.sources.source import Source, SourceOptions
 
-GREY = np.zeros((6, 8), np.uint8)
+GREY = np.arange(48, dtype=np.uint8).reshape(6, 8)
 
 
 def inspect(*words):

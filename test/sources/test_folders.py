@@ -162,7 +162,7 @@ def test_a_mangled_table_gives_finite_poses_or_an_error_that_names_it(
 
 def write_images(folder, names):
     for name in names:
-        cv2.imwrite(str(folder / name), np.zeros((4, 4), np.uint8))
+        cv2.imwrite(str(folder / name), np.arange(16, dtype=np.uint8).reshape(4, 4))
     return folder
 
 
