@@ -10,12 +10,12 @@ import numpy as np
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.records import Match, Similarities, Truth
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
-from vpr_complement.evaluation.scores import find_scores
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.naming import named_techniques
+from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.truth.right_places import read_right_places

@@ -14,6 +14,7 @@ from vpr_complement.core.records import Answer, Hypothesis, Match, Truth
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.pipeline.estimator import Estimator
 
 RUNS = 20
 LONG_RUNS = 10
@@ -79,15 +80,14 @@ def calibrated(matches: Iterable[dict[str, Match]]) -> list[dict[str, Hypothesis
     return list(map(Calibrators().hypotheses, matches))
 
 
-def selector_for(data: Scored, **settings: Any) -> Selector:
-    """Make a selector that starts cold."""
-    return Selector(
-        data.places, data.matrices, data.radius, SelectorSettings(**settings), route=data.route
-    )
+def selector_for(data: Scored, **settings: Any) -> Estimator:
+    """Make a selector and a localizer that start cold."""
+    selector = Selector(len(data.places), data.matrices, SelectorSettings(**settings))
+    return Estimator(selector, data.places, data.radius, route=data.route)
 
 
 def answers(
-    selector: Selector, frames: Sequence[dict[str, Hypothesis]], truths: Sequence[Truth] | None
+    selector: Estimator, frames: Sequence[dict[str, Hypothesis]], truths: Sequence[Truth] | None
 ) -> list[Answer]:
     """Answer each frame, and then learn from its truth if there is any."""
     given = []

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from support import ROOT, summary, vpr
 
-from vpr_complement.evaluation.evaluator import Evaluator, recording
+from vpr_complement.evaluation.evaluator import Evaluator
+from vpr_complement.evaluation.run_folder import recording
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.search.vectors import VectorIndex, _sketch

@@ -1,4 +1,4 @@
-"""The study from arrays, for notebooks. docs/api.md has examples."""
+"""The commands as functions, and the study from arrays. docs/api.md has examples."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,9 +9,12 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import FrameRequest, normalised
-from vpr_complement.evaluation.importer import Imported, common_shape
 from vpr_complement.evaluation.outcome import FrameRecord
-from vpr_complement.evaluation.scores import from_descriptors, from_matrix
+from vpr_complement.maps.building.builder import build_map
+from vpr_complement.pipeline.importer import Imported, common_shape
+from vpr_complement.pipeline.offline import evaluate, import_scores
+from vpr_complement.pipeline.scores import from_descriptors, from_matrix
+from vpr_complement.report.page import report
 from vpr_complement.sources.truth.right_places import right_places
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.metrics import bounds, precision_recall
@@ -31,13 +34,17 @@ __all__ = [
     'Study',
     'VprError',
     'bounds',
+    'build_map',
     'dataset',
     'difference_interval',
+    'evaluate',
     'holm',
+    'import_scores',
     'load_run',
     'mcnemar',
     'precision_recall',
     'recall_interval',
+    'report',
     'study',
     'table',
 ]
@@ -79,7 +86,7 @@ def dataset(
 def load_run(
     path: str | Path, radius: float | None = None, heading: float | None = None
 ) -> Dataset:
-    """Read a run, judged again if a radius in metres or a heading tolerance in degrees is given."""
+    """Read a run, scored again if a radius in metres or a heading tolerance in degrees is given."""
     return Run(Path(path), radius, heading).dataset(Path(path).resolve().name)
 
 

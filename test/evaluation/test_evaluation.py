@@ -10,8 +10,9 @@ from support import figures, line, listing, refusal, start_vpr, summary, until, 
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import FrameRequest, Hypothesis, Truth
-from vpr_complement.evaluation.evaluator import Evaluator, recording
+from vpr_complement.evaluation.evaluator import Evaluator
 from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.run_folder import recording
 from vpr_complement.evaluation.run_log import RunInfo, RunLog
 
 INFO = RunInfo(7, 'test', 0.0, 180.0, True)

@@ -12,12 +12,14 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TOP_K, Hypothesis, Match, Similarities, Truth
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.evaluation.evaluator import Evaluator
-from vpr_complement.evaluation.pipeline import Pipeline
 from vpr_complement.evaluation.run_log import RunInfo
 from vpr_complement.fusion.calibration import Calibrator, Calibrators
 from vpr_complement.fusion.fuser import Fuser
-from vpr_complement.fusion.selection_file import read_selection_file
+from vpr_complement.fusion.selection_file import SelectionFile, read_selection_file
 from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.pipeline.estimator import Estimator
+from vpr_complement.pipeline.pipeline import Pipeline
+from vpr_complement.study.dataset import Dataset
 
 PLACES = 300
 
@@ -101,15 +103,8 @@ def drive(
 ):
     """Run a selector. A strength may be a function of the frame; None is no hypothesis."""
     random, calibrators, answers, right = np.random.default_rng(seed), Calibrators(), [], []
-    selector = Selector(
-        line(PLACES, 100),
-        strengths,
-        1,
-        SelectorSettings(**settings),
-        route=False,
-        choice=choice,
-        frozen=frozen,
-    )
+    chooser = Selector(PLACES, strengths, SelectorSettings(**settings), choice, frozen=frozen)
+    selector = Estimator(chooser, line(PLACES, 100), 1, route=False)
     for frame in range(frames):
         place, matches = int(random.integers(PLACES)), {}
         for name, strength in strengths.items():
@@ -122,7 +117,7 @@ def drive(
         answers.append(selector.answer(frame, calibrators.hypotheses(matches)))
         right.append(answers[-1].place == place)
         selector.learn(frame, Truth(np.array([place])) if truth else None)
-    return selector, answers, np.array(right)
+    return chooser, answers, np.array(right)
 
 
 def subsets(answers):
@@ -145,10 +140,10 @@ def test_the_pair_that_covers_each_other_wins_over_the_best_single():
 
 def test_a_standstill_teaches_the_selector_little_but_a_stuck_technique_does_not_stop_it():
     def weights(frames):
-        selector = Selector(line(PLACES), 'ab', 1)
-        for stamp, right in enumerate(frames):
-            selector.answer(stamp, {'a': listing(right, 200), 'b': listing(250, 251)})
-            selector.learn(stamp, Truth(np.array([right])))
+        selector = Selector(PLACES, 'ab')
+        for right in frames:
+            decision = selector.select({'a': listing(right, 200), 'b': listing(250, 251)})
+            selector.learn(decision, np.array([right]))
         return selector.fuser.weights_of(('a', 'b'))
 
     assert weights([5] * 100) == weights([5] * 4)
@@ -165,14 +160,16 @@ def same_answers(turning_point, step=Pipeline.step):
     for lie in (0, 100):
         random, places = np.random.default_rng(0), line(PLACES)
         evaluator = Evaluator(RunInfo(0, 'test', 1.0, 180.0, True, {}), places)
-        pipeline, answers = Pipeline(Selector(places, 'abc', 1), evaluator), []
+        pipeline, answers = Pipeline(Estimator(Selector(PLACES, 'abc'), places, 1), evaluator), []
         for frame in range(turning_point + 5):
             favourites = {'a': frame, 'b': frame + 100, 'c': frame}
             rows = {name: noisy_scores(random, PLACES, p, 5) for name, p in favourites.items()}
             matches = {name: Match(Similarities(row, row)) for name, row in rows.items()}
             place = frame + lie * (frame >= turning_point)
             truth = Truth(np.array([place]), places.pose(place))
-            answers.append(step(pipeline, frame * SECOND // 10, matches, truth).answer)
+            answers.append(
+                step(pipeline, frame * SECOND // 10, pipeline.calibrate(matches), truth).answer
+            )
         drives.append(answers)
     return [honest == misled for honest, misled in zip(*drives, strict=True)]
 
@@ -190,7 +187,7 @@ def test_that_comparison_notices_a_pipeline_that_learns_before_it_answers(turnin
         """Answer with the weights that this frame's truth is about to teach."""
         rehearsal = copy.deepcopy(pipeline)
         rehearsal.step(stamp, matches, truth)
-        pipeline.selector.fuser = rehearsal.selector.fuser
+        pipeline.estimator.selector.fuser = rehearsal.estimator.selector.fuser
         return pipeline.step(stamp, matches, truth)
 
     assert same_answers(turning_point, peeking_step).index(False) == turning_point
@@ -253,14 +250,15 @@ def test_sleepers_work_a_fraction_of_the_frames():
 
 def test_a_selection_file_starts_a_selector_warm_or_freezes_it(tmp_path):
     file = tmp_path / 'selection.yaml'
-    learnt = drive(COMPLEMENTARY, 100)[0].choice(('steady', 'weak'), map_id=7)
+    pair = 'steady', 'weak'
+    learnt = SelectionFile(7, pair, drive(COMPLEMENTARY, 100)[0].fuser.weights_of(pair))
     file.write_text(learnt.to_yaml())
     assert read_selection_file(file, 7) == learnt
     warm = subsets(drive(COMPLEMENTARY, 200, choice=learnt)[1])
     assert (warm[0], warm[-1]) == ('steady+weak', 'even+odd')
     selector, answers, _ = drive(COMPLEMENTARY, 200, choice=learnt, frozen=True)
     assert set(subsets(answers)) == {'steady+weak'}
-    assert selector.choice(learnt.techniques, 7) == learnt
+    assert selector.fuser.weights_of(pair) == learnt.weights
     with pytest.raises(VprError, match='made on map 7, and this is map 8'):
         read_selection_file(file, 8)
 
@@ -274,15 +272,26 @@ def test_a_broken_selection_file_is_named(tmp_path, text):
         read_selection_file(tmp_path / 'broken.yaml', 7)
 
 
-def test_until_there_is_evidence_the_best_backed_team_answers():
-    def answer(selector, stamp):
-        frame = {'a': listing(1, 9), 'b': listing(2, 8), 'c': listing(3, 7), 'd': listing(3, 6)}
-        return selector.answer(stamp, frame)
+def test_until_there_is_evidence_the_best_backed_set_answers():
+    frame = {'a': listing(1, 9), 'b': listing(2, 8), 'c': listing(3, 7), 'd': listing(3, 6)}
+    first = Selector(PLACES, 'abcd').select(frame)
+    assert (first.fused.best, len(first.selection.techniques)) == (3, 2)
+    warm = Selector(PLACES, 'abcd', saved=SelectionFile(7, ('a', 'b'), {'a': 1.4, 'b': 1.4}))
+    assert warm.select(frame).selection.techniques == ('a', 'b')
+    bound = Selector(PLACES, 'abcd', SelectorSettings(primary='b'))
+    assert 'b' in bound.select(frame).selection.techniques
 
-    cold = Selector(line(PLACES), 'abcd', 0.5, route=False)
-    first = answer(cold, 0)
-    assert (first.place, len(first.selection.techniques)) == (3, 2)
-    warm = Selector(line(PLACES), 'abcd', 0.5, choice=cold.choice(('a', 'b'), 7))
-    assert answer(warm, 0).selection.techniques == ('a', 'b')
-    bound = Selector(line(PLACES), 'abcd', 0.5, SelectorSettings(primary='b'))
-    assert 'b' in answer(bound, 0).selection.techniques
+
+def test_the_reported_recall_of_a_pair_is_the_robots_even_with_standstills():
+    random, places, frames = np.random.default_rng(0), line(PLACES), []
+    info = RunInfo(0, 'test', 0.0, 180.0, True)
+    selector = Selector(PLACES, 'ab', SelectorSettings(pinned=('a', 'b')))
+    pipeline = Pipeline(Estimator(selector, places, 1), Evaluator(info, places))
+    for stamp, place in enumerate([*range(20), *[20] * 150, *range(21, 200)]):
+        strengths = {'a': 0, 'b': 6} if place == 20 else {'a': 3.5, 'b': 1}
+        rows = {name: noisy_scores(random, PLACES, place, s) for name, s in strengths.items()}
+        found = pipeline.calibrate({name: Match(Similarities(r, r)) for name, r in rows.items()})
+        frames.append(pipeline.step(stamp, found, Truth(np.array([place]))))
+    robot = np.mean([frame.answer.place in frame.truth.places for frame in frames])
+    assert pipeline.evaluator.summary()['pairs']['a+b']['fused_recall_at_1'] == robot
+    assert Dataset('', info, places, 'ab', frames, 2).fused_hits(('a', 'b')).mean() == robot

@@ -12,6 +12,7 @@ from vpr_complement.fusion.calibration import Calibrator
 from vpr_complement.fusion.selector import Selector
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.navigation import Odometer, Relocalizer
+from vpr_complement.pipeline.estimator import Estimator
 
 PLACES = 600
 
@@ -19,7 +20,7 @@ PLACES = 600
 def track(path, strength=3.0, odometry=False, places=None, looks=None, told=None):
     """Follow a path of places; None is off the map. `looks` gives the places that resemble one."""
     random, calibrator = np.random.default_rng(0), Calibrator(PLACES)
-    selector, answers = Selector(places or line(PLACES), 'a', 2.0), []
+    selector, answers = Estimator(Selector(PLACES, 'a'), places or line(PLACES), 2.0), []
     for frame, place in enumerate(path):
         scores = noisy_scores(random, PLACES, looks(place) if looks else place, strength)
         travel = float(place - path[frame - 1]) if odometry and frame else None
@@ -80,30 +81,18 @@ def test_poses_stop_off_the_map_and_are_right_on_it():
     assert share_right(*zip(*on_map, strict=True)) >= 0.99
 
 
-def test_truth_never_moves_the_tracker_and_sets_the_variance():
-    def shifted(place):
-        return Truth(np.arange(max(0, place - 2), place + 3), Pose(place + 0.5, 0.0, 0.0, 0.1))
-
-    path = list(range(300))
-    last = track(path, 6, told=shifted)[-1].fix
-    assert last.position_variance == pytest.approx(0.25, abs=0.1)
-    assert last.yaw_variance == pytest.approx(0.01, abs=0.005)
-    blind = track(path, 0, told=shifted)
-    assert share_right(fixes(blind), path) < 0.1
-    assert not any(answer.fix.accepted for answer in blind)
-
-
-def test_a_fix_that_faces_the_wrong_way_is_learnt_to_be_wrong():
+def test_truth_never_moves_the_tracker():
     def turned(place):
-        return Truth(np.arange(max(0, place - 2), place + 3), Pose(place, 0.0, 0.0, math.pi))
+        return Truth(np.arange(place, place + 3), Pose(place + 1, 0.0, 0.0, math.pi))
 
-    assert not any(answer.fix.accepted for answer in track(list(range(200)), 6, told=turned)[50:])
+    path = list(range(100))
+    assert fixes(track(path, 6, told=turned)) == fixes(track(path, 6))
 
 
 def test_a_frozen_view_gives_poses_only_if_odometry_says_that_the_robot_stands():
     for travel, expected in ((None, False), (0.0, True)):
         random, calibrator = np.random.default_rng(0), Calibrator(PLACES)
-        selector = Selector(line(PLACES), 'a', 2.0)
+        selector = Estimator(Selector(PLACES, 'a'), line(PLACES), 2.0)
         for place in range(60):
             frame = {
                 'a': calibrator.hypothesis(noisy_scores(random, PLACES, place, 7 + place / 20))
@@ -147,7 +136,7 @@ def test_no_initial_pose_is_offered_when_unsure_stale_or_without_heading():
 
 def follow(rows):
     """Give the answers to rows of scores, without truth or odometry."""
-    calibrator, selector = Calibrator(PLACES), Selector(line(PLACES), 'a', 2.0)
+    calibrator, selector = Calibrator(PLACES), Estimator(Selector(PLACES, 'a'), line(PLACES), 2.0)
     return [selector.answer(n, {'a': calibrator.hypothesis(row)}) for n, row in enumerate(rows)]
 
 

@@ -11,14 +11,16 @@ from traversals import write_traversal
 
 from vpr_complement.core.records import FrameRequest, Truth
 from vpr_complement.evaluation import evaluator
-from vpr_complement.evaluation.evaluator import Evaluator, describe_run, recording
+from vpr_complement.evaluation.evaluator import Evaluator, describe_run
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
-from vpr_complement.evaluation.pipeline import Pipeline
+from vpr_complement.evaluation.run_folder import recording
 from vpr_complement.evaluation.run_log import RunInfo, RunLog
 from vpr_complement.fusion.selector import Selector
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.pipeline.estimator import Estimator
+from vpr_complement.pipeline.pipeline import Pipeline
 from vpr_complement.ros.codecs.statuses import decode_statistics
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
@@ -52,7 +54,7 @@ def test_the_changed_stretch_is_named_and_no_other(site, told):
     places, matcher, scoring = place_map.places, Matcher(place_map), ScoringSettings()
     watcher = Evaluator(describe_run(place_map, '', scoring, route=True), places)
     pipeline, ground_truth = (
-        Pipeline(Selector(places, ['hog'], 2.0), watcher),
+        Pipeline(Estimator(Selector(len(places), ['hog']), places, 2.0), watcher),
         GroundTruthMatcher(places, scoring),
     )
     for name in ('soon', 'newer', 'later'):
@@ -60,7 +62,9 @@ def test_the_changed_stretch_is_named_and_no_other(site, told):
         source = open_source(site / name)
         for frame in source.frames():
             truth = ground_truth.truth(source.truth.at(frame.stamp)) if told else None
-            pipeline.step(frame.stamp, matcher.match(decode(frame.picture)), truth)
+            pipeline.step(
+                frame.stamp, pipeline.calibrate(matcher.match(decode(frame.picture))), truth
+            )
     watcher.finish()
     (part,) = watcher.summary()['stale']
     assert (part['first_place'], part['last_place']) == pytest.approx(

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from vpr_complement.evaluation.scores import find_scores
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.naming import named_techniques
+from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode

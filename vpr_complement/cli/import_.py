@@ -1,22 +1,13 @@
 """vpr import"""
 
 import argparse
-import dataclasses
 from pathlib import Path
 
-from vpr_complement.cli.scoring import check_run, show_run
+from vpr_complement.cli.scoring import show_run
 from vpr_complement.cli.shared import add_output, add_settings, progress
-from vpr_complement.core.errors import VprError
-from vpr_complement.core.output import keep_apart
-from vpr_complement.core.records import normalised
-from vpr_complement.core.settings import make_settings
-from vpr_complement.evaluation.evaluator import Evaluator, new_run, recording
-from vpr_complement.evaluation.importer import Imported, common_shape
-from vpr_complement.evaluation.pipeline import Pipeline
-from vpr_complement.evaluation.run_log import LOG, RunLog
-from vpr_complement.evaluation.scores import find_scores
-from vpr_complement.fusion.selector import Selector, SelectorSettings
-from vpr_complement.sources.truth.right_places import read_right_places
+from vpr_complement.fusion.selector import SelectorSettings
+from vpr_complement.localization.localizer import LocalizerSettings
+from vpr_complement.pipeline.offline import import_scores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--distances',
         nargs='?',
-        const='*',
-        default='',
+        const=True,
+        default=(),
+        type=lambda text: [name for name in text.split(',') if name],
         metavar='NAMES',
         help='the matrices in which lower is better, comma-separated; alone, all of them',
     )
@@ -44,36 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='whether queries and places follow a route; by default, judged from the truth',
     )
     add_settings(parser, 'selection', SelectorSettings)
+    add_settings(parser, 'localization', LocalizerSettings)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Score the results as if they came frame by frame."""
-    inputs, truth = arguments.inputs, arguments.truth
-    runs = [RunLog(path) for path in inputs if (path / LOG).exists()]
-    scores = [
-        each for path in inputs if not (path / LOG).exists() for each in find_scores(path, truth)
-    ]
-    if not truth and not runs:
-        raise VprError(f'{inputs[0]} holds no truth; give --truth FILE')
-    right = read_right_places(truth, *common_shape(scores, runs)) if truth else None
-    distances = [normalised(name) for name in arguments.distances.split(',') if name]
-    if arguments.distances == '*':
-        distances = [each.name for each in scores]
-    imported = Imported(scores, right, runs, distances, ', '.join(map(str, inputs)))
-    info, places = imported.info, imported.places
-    if arguments.route is not None:
-        info = dataclasses.replace(info, route=arguments.route)
-    settings = make_settings(SelectorSettings, vars(arguments))
-    selector = Selector(
-        places, imported.techniques, places.radius(info.radius), settings, route=info.route
-    )
-
-    keep_apart(arguments.out, *inputs, truth)
-    with new_run(arguments.out, info.map_id, info.source, overwrite=arguments.overwrite) as folder:
-        with recording(folder, Evaluator(info, places), places) as evaluator:
-            pipeline = Pipeline(selector, evaluator)
-            for frame in progress(imported, 'Scoring frames', imported.queries):
-                pipeline.step_with(*frame)
-            evaluator.finish()
-        warnings = check_run(folder)
-    show_run(arguments.out, warnings)
+    show_run(arguments.out, import_scores(**vars(arguments), progress=progress))

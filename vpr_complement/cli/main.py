@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module.add_arguments(command)
                 command.set_defaults(command=module.run)
         arguments = parser.parse_args(argv)
-        arguments.command(arguments)
+        vars(arguments).pop('command')(arguments)
     except (VprError, OSError) as error:
         print(f'vpr: {error}', file=sys.stderr)
         return 2

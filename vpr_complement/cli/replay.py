@@ -2,19 +2,11 @@
 
 import argparse
 from functools import partial
-from pathlib import Path
 
-from vpr_complement.cli.scoring import add_scoring_arguments, check_run, open_map, show_run
+from vpr_complement.cli.scoring import add_scoring_arguments, show_run
 from vpr_complement.cli.shared import add_settings
-from vpr_complement.core.output import keep_apart
-from vpr_complement.core.settings import make_settings
-from vpr_complement.evaluation.evaluator import new_run
-from vpr_complement.ros.launch.graph import replay_graph
-from vpr_complement.ros.launch.isolation import private_domain
-from vpr_complement.ros.launch.supervisor import require_ros, running
+from vpr_complement.ros.launch.replay import replay
 from vpr_complement.ros.parameters import GraphParameters, PlayerParameters
-from vpr_complement.sources.detect import open_source
-from vpr_complement.sources.source import SourceOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,17 +41,4 @@ def delay(text: str) -> tuple[str, float]:
 
 def run(arguments: argparse.Namespace) -> None:
     """Play the recording through the nodes, in a private domain on loopback."""
-    require_ros()
-    place_map, out = open_map(arguments), arguments.out
-    given = vars(arguments) | {'frozen': True, 'delay': None}
-    source = partial(open_source, Path(arguments.source), make_settings(SourceOptions, given))
-    keep_apart(out, arguments.map, arguments.source, arguments.truth, arguments.selection)
-    with new_run(out, place_map.map_id, arguments.source, overwrite=arguments.overwrite) as folder:
-        nodes = replay_graph(given | {'run': str(folder)}, dict(arguments.delay))
-        with private_domain(arguments.domain) as environment:
-            domain = environment['ROS_DOMAIN_ID']
-            print(f'Replaying on loopback: {len(nodes)} nodes, ROS_DOMAIN_ID={domain}', flush=True)
-            with running(nodes, environment) as supervisor:
-                supervisor.wait_for('player')
-        warnings = check_run(folder, source)
-    show_run(out, warnings)
+    show_run(arguments.out, replay(**vars(arguments), say=partial(print, flush=True)))

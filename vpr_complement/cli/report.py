@@ -4,12 +4,8 @@ import argparse
 from pathlib import Path
 
 from vpr_complement.cli.shared import add_output
-from vpr_complement.core.output import keep_apart, writing
-from vpr_complement.core.settings import make_settings
-from vpr_complement.evaluation.ground_truth import ScoringSettings
-from vpr_complement.report.output import PAGE, REPORT
-from vpr_complement.report.page import SELECTION, build_report
-from vpr_complement.study.runs import Run, dataset_names
+from vpr_complement.report.output import PAGE
+from vpr_complement.report.page import SELECTION, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,17 +43,5 @@ def metres(text: str) -> float:
 
 def run(arguments: argparse.Namespace) -> None:
     """Write the page, its tables and figures, and the selection file."""
-    out = arguments.out
-    make_settings(ScoringSettings, vars(arguments))
-    runs = [Run(path, arguments.radius, arguments.heading) for path in arguments.runs]
-    names = dataset_names(arguments.runs)
-    keep_apart(out, *arguments.runs)
-    with writing(out, REPORT, overwrite=arguments.overwrite) as folder:
-        datasets = [
-            each.dataset(name, arguments.max_techniques, arguments.radii)
-            for each, name in zip(runs, names, strict=True)
-        ]
-        files, recommendation = build_report(runs, datasets)
-        files.write(folder)
-    print(recommendation.sentence())
-    print(f'Report: {out / PAGE}\nSelection: {out / SELECTION}')
+    print(report(**vars(arguments)).sentence())
+    print(f'Report: {arguments.out / PAGE}\nSelection: {arguments.out / SELECTION}')

@@ -1,4 +1,4 @@
-"""What flows through the pipeline: Frame, Hypothesis, Selection, Fix and Truth."""
+"""What flows through the pipeline. docs/glossary.md explains the words."""
 
 import math
 import re
@@ -48,21 +48,21 @@ class Frame:
 
 @dataclass(frozen=True)
 class FrameRequest:
-    """The gate's word that a frame is to be answered, and by whom."""
+    """The gate's request that a frame be answered, and by which techniques."""
 
     stamp: Stamp
     expected: frozenset[str] = frozenset()
     asleep: frozenset[str] = frozenset()
     summoned: frozenset[str] = frozenset()
-    """Woken because the frames are hard, so this one must stay out of their recall."""
+    """Techniques woken because frames are hard. Such a frame stays out of their recall."""
     dropped: int = 0
-    """Frames that the gate let go since the ticket before."""
+    """Frames that the gate let go since the request before."""
     number: int = field(default=0, compare=False)
     """Frames that the gate has received, this one included."""
 
 
 class Similarities(NamedTuple):
-    """A frame's likeness to each place. Higher is better, and NaN is no score."""
+    """A frame's similarity to each place. Higher is better, and NaN is no score."""
 
     raw: np.ndarray
     """As the technique's authors define it."""
@@ -103,7 +103,7 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Selection:
-    """The techniques fused for a frame, why, and who may rest on the next."""
+    """The techniques fused for a frame, why, and which ones sleep through the next frame."""
 
     techniques: TechniqueSet
     reason: str

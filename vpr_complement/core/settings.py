@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from vpr_complement.core.errors import VprError
+from vpr_complement.core.errors import VprError, choices
 
 Value = TypeVar('Value', bool, int, float, str, tuple[str, ...], None)
 Settings = TypeVar('Settings')
@@ -25,6 +25,13 @@ def make_settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     fields = dataclasses.fields(kind)  # type: ignore[arg-type]
     given = [field for field in fields if values.get(field.name) is not None]
     return kind(**{field.name: _convert(field, values[field.name]) for field in given})
+
+
+def refuse_unknown(values: Mapping[str, Any], *kinds: type) -> None:
+    """Refuse a name that is a field of none of these settings classes."""
+    known = {field.name for kind in kinds for field in dataclasses.fields(kind)}
+    if unknown := set(values) - known:
+        raise VprError(f'unknown setting {choices(unknown)}; choices: {choices(known)}')
 
 
 def names(value: Any) -> tuple[str, ...]:

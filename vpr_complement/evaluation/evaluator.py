@@ -1,26 +1,20 @@
 """Scoring frames as they come, and keeping the run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import locked, read_json, write_json
-from vpr_complement.core.output import OutputKind, is_vacant, writing
 from vpr_complement.core.records import TechniqueSet
+from vpr_complement.evaluation.figures import Summary
 from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord, Outcome, OutcomeScorer
-from vpr_complement.evaluation.recall_counter import Figures, RecallCounter, restored
-from vpr_complement.evaluation.run_log import LOG, VERSION, RunInfo, RunLog, RunLogWriter
+from vpr_complement.evaluation.recall_counter import RecallCounter, restored
+from vpr_complement.evaluation.run_log import VERSION, RunInfo, RunLogWriter
 from vpr_complement.evaluation.staleness import Staleness
 from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.map import Map
 
-SUMMARY = 'summary.json'
-LEARNT = 'learnt.yaml'
 _CHECKPOINT = 2000
 """Frames. A restart reads at most this many, however long the run."""
 
@@ -94,7 +88,8 @@ class Evaluator:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint."""
-        self._scorer.restore(state['weights'])
+        for weights in state['weights']:
+            self._scorer.fuser.adopt(weights)
         self._whole.restore(state['tally'])
         self._recent.restore(state['tally'])
         self.staleness.restore(state['stretches'])
@@ -103,7 +98,7 @@ class Evaluator:
 
     def _state(self) -> dict[str, Any]:
         return {
-            'weights': self._scorer.state(),
+            'weights': list(map(self._scorer.fuser.weights_of, self._scorer.fuser.subsets)),
             'tally': self._whole.state(),
             'stretches': self.staleness.state(),
             'selected': self._selected,
@@ -111,15 +106,11 @@ class Evaluator:
             'rescues': list(self._rescues.items()),
         }
 
-    def summary(self) -> Figures:
+    def summary(self) -> Summary:
         """Give the content of summary.json."""
         info = self.info
         figures = self._whole.figures(route=info.route)
-        figures['selected'] = {
-            'techniques': list(self._selected),
-            **figures['selected'],
-            'changes': self._changes,
-        }
+        figures['selected'] |= {'techniques': list(self._selected), 'changes': self._changes}
         return {
             'version': VERSION,
             'map_id': info.map_id,
@@ -128,6 +119,7 @@ class Evaluator:
             'heading': info.heading,
             'finished': self.finished,
             **figures,
+            'dropped': self._whole.dropped,
             'stale': self.staleness.stale(),
             'latency_ms': self._whole.latencies(),
             'recent': self._recent.figures(route=info.route),
@@ -139,61 +131,3 @@ class Evaluator:
         rescues = [(name, other) for name, hit in outcome.raw.items() if not hit for other in hits]
         self._rescues.update(rescues)
         return any(self._rescues[rescue].bit_count() == 1 for rescue in rescues)
-
-
-def _run_contents(folder: Path) -> list[Path]:
-    RunLog(folder)  # Refuses any other database.
-    return [folder / name for name in (LOG, f'{LOG}-wal', f'{LOG}-shm', SUMMARY, LEARNT)]
-
-
-RUN = OutputKind('run', LOG, _run_contents)
-
-
-@contextmanager
-def new_run(out: Path, map_id: int, source: str, *, overwrite: bool) -> Iterator[Path]:
-    """Yield the folder to write a run into.
-
-    That is `out` itself if it is free, so that an interrupted run can be read. A run that is there
-    stays until the new one is whole. Only an interrupted run of the same command goes unasked.
-    """
-    if is_vacant(out):
-        yield out
-        return
-    if RUN.files_in(out):
-        info = RunLog(out).info
-        finished = (out / SUMMARY).exists() and read_json(out / SUMMARY)['finished']
-        overwrite |= (info.map_id, info.source) == (map_id, source) and not finished
-    with writing(out, RUN, overwrite=overwrite) as folder:
-        yield folder
-
-
-@contextmanager
-def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evaluator]:
-    """Keep an evaluator's run, going on from where it stopped if it exists.
-
-    However the block ends, the run is left readable, with its summary.
-    """
-    if not (run / LOG).exists():
-        RUN.check(run, overwrite=False)
-    with locked(run):
-        if (run / LOG).exists():
-            _catch_up(evaluator, RunLog(run))
-        evaluator.log = RunLogWriter(run, evaluator.info, places)
-        try:
-            write_json(run / SUMMARY, evaluator.summary())
-            yield evaluator
-        finally:
-            evaluator.log.close()
-            write_json(run / SUMMARY, evaluator.summary())
-
-
-def _catch_up(evaluator: Evaluator, log: RunLog) -> None:
-    for key in ('map_id', 'radius', 'heading'):
-        then, now = getattr(log.info, key), getattr(evaluator.info, key)
-        if then != now:
-            raise VprError(f'the run {log.path} has {key} {then}, not {now}; choose another run')
-    counted, state = log.checkpoint()
-    if state:
-        evaluator.restore(state)
-    for frame in log.after(counted):
-        evaluator.add(frame)

@@ -6,10 +6,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from vpr_complement.evaluation.complementarity import Table, share
+from vpr_complement.evaluation.figures import Figures, PairFigures, TechniqueFigures
 from vpr_complement.evaluation.outcome import FrameRecord, Outcome
-
-Figures = dict[str, Any]
-"""As in summary.json; docs/formats.md lists the fields."""
 
 
 def restored(items: list[Any]) -> Counter[Any]:
@@ -18,7 +16,7 @@ def restored(items: list[Any]) -> Counter[Any]:
 
 
 class RecallCounter:
-    """Counts over a whole run, or over its latest frames."""
+    """Counts events, such as ('raw', 'hog', True) for a hit, over a run or its latest frames."""
 
     def __init__(self, window: int | None = None) -> None:
         self._counts: Counter[Hashable] = Counter()
@@ -52,7 +50,7 @@ class RecallCounter:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Go on from those."""
+        """Go on from the counts that `state` gave."""
         self._techniques = set(state['techniques'])
         if self._window is None:
             self._counts = restored(state['counts'])
@@ -82,11 +80,13 @@ class RecallCounter:
     def figures(self, *, route: bool) -> Figures:
         """Give the counts and recalls."""
         names, counts = sorted(self._techniques), self._counts
-        totals = ['frames', 'queries', 'without_truth', 'unanswered', 'no_place_in_range']
         selected = self._total('selected')
         return {
-            **{key: counts[key] for key in totals},
-            **({} if self._window else {'dropped': counts['dropped']}),
+            'frames': counts['frames'],
+            'queries': counts['queries'],
+            'without_truth': counts['without_truth'],
+            'unanswered': counts['unanswered'],
+            'no_place_in_range': counts['no_place_in_range'],
             'techniques': {name: self._technique(name) for name in names},
             'pairs': {f'{a}+{b}': self._pair(a, b) for a in names for b in names if a < b},
             'selected': {
@@ -97,6 +97,11 @@ class RecallCounter:
                 'accepted_precision': self._recall('accepted'),
             },
         }
+
+    @property
+    def dropped(self) -> int:
+        """The frames that the gate let go."""
+        return self._counts['dropped']
 
     def latencies(self) -> dict[str, float | None]:
         """Give each technique's mean milliseconds of one core a frame."""
@@ -111,7 +116,7 @@ class RecallCounter:
     def _recall(self, *key: str) -> float | None:
         return share(self._counts[(*key, True)], self._total(*key))
 
-    def _technique(self, name: str) -> Figures:
+    def _technique(self, name: str) -> TechniqueFigures:
         return {
             'n': self._total('raw', name),
             'recall_at_1': self._recall('raw', name),
@@ -120,7 +125,7 @@ class RecallCounter:
             'asleep': self._counts['asleep', name],
         }
 
-    def _pair(self, first: str, second: str) -> Figures:
+    def _pair(self, first: str, second: str) -> PairFigures:
         cells = [(True, True), (True, False), (False, True), (False, False)]
         table = Table(*(self._counts[(first, second, *cell)] for cell in cells))
         return {

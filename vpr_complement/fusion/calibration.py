@@ -1,7 +1,11 @@
-"""From one technique's similarities to evidence that can be added to another's. Needs no truth."""
+"""From one technique's similarities to evidence that can be added to another's. Needs no truth.
+
+docs/fusion.md has the equations, in the symbols that the comments here use.
+"""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,35 +13,54 @@ from vpr_complement.core.records import Hypothesis, Match
 from vpr_complement.core.top_k import distinct, top
 from vpr_complement.fusion.repeats import RepeatFilter
 
-_MEMORY = 128
-_MEMORY_BYTES = 2**25
-_CLIP = 3.5
-"""Deviations. A true match stands higher than this, and must not be learnt as bias."""
-_SAME_VIEW, _SAME_VIEW_LATELY = 0.9, 0.75
-"""Frames whose scores correlate this well show the same view. A recent one more likely does."""
-_NEIGHBOUR = 0.3
-"""A recent frame that correlates this well is likely a neighbour, and shares the true match."""
-_LATELY = 8
-_HORIZON = 300
-_BIAS_PRIOR, _VARIANCE_PRIOR = 10, 60
-_RIDGE, _RIDGE_PER_SHARE = 0.5, 5.0
+
+@dataclass(frozen=True)
+class CalibrationModel:
+    """The constants of calibration. Correlations are between two frames' scores over all places."""
+
+    memory: int = 128
+    """Past frames to regress on. More would explain little more, and cost their square."""
+    memory_bytes: int = 2**25
+    """On a large map, fewer frames are remembered, so that they fit in this."""
+    clip: float = 3.5
+    """Standard deviations. A true match stands higher than this, and must not be learnt as bias."""
+    same_view: float = 0.9
+    """The correlation from which a remembered frame shows the same view, as on a second lap."""
+    recent: int = 8
+    """Remembered frames that count as recent. They were taken nearby, so lower limits apply."""
+    same_view_recent: float = 0.75
+    """The correlation from which a recent frame shows the same view."""
+    neighbour: float = 0.3
+    """The correlation from which a recent frame shares the true match, and may not explain it."""
+    horizon: int = 300
+    """Frames that the running means cover, so that they follow the light within a drive."""
+    bias_prior: int = 10
+    """Imagined frames with no bias, which keep the first real ones from counting too much."""
+    variance_prior: int = 60
+    """Imagined frames with a variance of 1. A variance takes more frames to learn than a mean."""
+    ridge: float = 0.5
+    ridge_per_frame: float = 5.0
+    """Added for each remembered frame per place: with few places, they could explain anything."""
+
+
+MODEL = CalibrationModel()
 _CLIPPED_VARIANCE = 0.92
 """The mean of min(x^2, 4) for a standard normal x."""
 
 
 class Calibrator:
-    """Removes what past frames show to be no sign of a match.
+    """Removes the part of a frame's scores that past frames show to be no sign of a match.
 
-    Some places score high for every frame, and some for every frame of a kind: snowy places for
-    snowy frames. The first goes with each place's running mean. The second goes by regressing the
-    scores on those of remembered frames. Frames that repeat a remembered view teach nothing, and
-    are not explained by it, so a standstill or a second lap does no harm.
+    Some places score high for every frame: each place's running mean removes that. Others score
+    high for every frame of a kind, as snowy places do for snowy frames: a regression on remembered
+    frames removes that. A frame that repeats a remembered view is not learnt from, and that view is
+    left out of its regression, so a standstill or a second lap does no harm.
     """
 
     def __init__(self, places: int) -> None:
         self._bias = np.zeros(places, np.float32)
         self._variance = np.ones(places, np.float32)
-        rows = max(8, min(_MEMORY, _MEMORY_BYTES // (4 * places)))
+        rows = max(8, min(MODEL.memory, MODEL.memory_bytes // (4 * places)))
         self._memory = np.zeros((rows, places), np.float32)
         self._gram = np.zeros((rows, rows))
         self._learnt_at = np.zeros(rows, int)
@@ -66,43 +89,51 @@ class Calibrator:
     def _evidence(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give each place's evidence, and the places with the most."""
         places = len(scores)
-        residual = _standardised(scores) - self._bias
-        limit = _CLIP * _deviation(residual)
-        clipped = np.clip(residual, -limit, limit)
-        pattern = _standardised(clipped)
-        memory = self._memory[: self._seen]
-        likeness = memory @ pattern / places
-        recent = self._seen - self._learnt_at[: len(memory)] <= _LATELY
-        others = np.flatnonzero(likeness < np.where(recent, _NEIGHBOUR, _SAME_VIEW))
+        residual = _standardised(scores) - self._bias  # r = z(s) - b
+        limit = MODEL.clip * _deviation(residual)
+        clipped = np.clip(residual, -limit, limit)  # c
+        pattern = _standardised(clipped)  # p
+        memory = self._memory[: self._seen]  # M
+        correlations = memory @ pattern / places  # k = M p / N
+        recent = self._seen - self._learnt_at[: len(memory)] <= MODEL.recent
+        others = np.flatnonzero(correlations < np.where(recent, MODEL.neighbour, MODEL.same_view))
         if len(others):
-            # With few places, remembered frames can explain anything, so trust them less.
-            ridge = _RIDGE + _RIDGE_PER_SHARE * len(memory) / places
+            ridge = MODEL.ridge + MODEL.ridge_per_frame * len(memory) / places
             system = self._gram[others][:, others]
             system.flat[:: len(others) + 1] += ridge
-            shares = np.zeros(len(memory), np.float32)
-            shares[others] = np.linalg.solve(system, likeness[others]) * _deviation(clipped)
-            residual = residual - shares @ memory
+            coefficients = np.zeros(len(memory), np.float32)
+            coefficients[others] = np.linalg.solve(system, correlations[others]) * _deviation(
+                clipped
+            )
+            residual = residual - coefficients @ memory  # r - a M
         residual = _standardised(residual)
-        evidence = _standardised(residual / np.sqrt(self._variance))
+        evidence = _standardised(residual / np.sqrt(self._variance))  # e
         best = top(evidence)
-        new = (likeness < np.where(recent, _SAME_VIEW_LATELY, _SAME_VIEW)).all() and pattern.any()
+        new = (
+            correlations < np.where(recent, MODEL.same_view_recent, MODEL.same_view)
+        ).all() and pattern.any()
         if new and self._repeats.admits((best, evidence[best] - evidence[best].min())):
-            self._learn(clipped, residual, pattern, likeness)
+            self._learn(clipped, residual, pattern, correlations)
         return evidence, best
 
     def _learn(
-        self, clipped: np.ndarray, residual: np.ndarray, pattern: np.ndarray, likeness: np.ndarray
+        self,
+        clipped: np.ndarray,
+        residual: np.ndarray,
+        pattern: np.ndarray,
+        correlations: np.ndarray,
     ) -> None:
-        held = len(likeness)
+        """Remember a frame, in place of a random one if the memory is full, and update b and v."""
+        held = len(correlations)
         row = held if held < len(self._memory) else int(self._random.integers(held))
         self._memory[row], self._learnt_at[row] = pattern, self._seen
-        self._gram[row, :held] = self._gram[:held, row] = likeness
+        self._gram[row, :held] = self._gram[:held, row] = correlations
         self._gram[row, row] = 1
         self._seen += 1
-        frames = min(self._seen, _HORIZON)
-        self._bias += clipped / (frames + _BIAS_PRIOR)
+        frames = min(self._seen, MODEL.horizon)
+        self._bias += clipped / (frames + MODEL.bias_prior)
         squares = np.minimum(residual * residual, 4) / _CLIPPED_VARIANCE
-        self._variance += (squares - self._variance) / (frames + _VARIANCE_PRIOR)
+        self._variance += (squares - self._variance) / (frames + MODEL.variance_prior)
 
 
 class Calibrators:

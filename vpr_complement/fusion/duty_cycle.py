@@ -1,15 +1,28 @@
 """When the unselected techniques may sleep."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from vpr_complement.core.records import Selection
 
-FIRST_TRIAL = 40
-"""Frames that every technique answers after a cold start."""
-_TRIAL = 8
-_ALARM_TRIAL, _ALARM_REST = 20, 30
-_FALL = 0.5
-"""Recent confidence below this share of the usual means that conditions have changed."""
+
+@dataclass(frozen=True)
+class DutyCycleModel:
+    """Lengths in frames. A trial is a run of frames that every technique answers."""
+
+    first_trial: int = 40
+    """After a cold start: about what it takes to tell a good set from a poor one."""
+    trial: int = 8
+    """On the schedule: enough for the ranking's CUSUM to notice a much better set."""
+    alarm_trial: int = 20
+    """When the fused probability falls, or a selected technique goes silent."""
+    alarm_rest: int = 30
+    """The least sleep between two alarms, so that a hard stretch does not keep everyone awake."""
+    fall: float = 0.5
+    """The share of its usual level under which the recent fused probability raises the alarm."""
+
+
+MODEL = DutyCycleModel()
 
 
 class DutyCycle:
@@ -17,14 +30,14 @@ class DutyCycle:
 
     def __init__(self, period: int, *, warm: bool) -> None:
         self._period = period
-        self._awake_for = 0 if warm else FIRST_TRIAL
+        self._awake_for = 0 if warm else MODEL.first_trial
         self._slept = self._frames = 0
-        self._alarmed, self._since_alarm = False, _ALARM_TRIAL + _ALARM_REST
+        self._alarmed, self._since_alarm = False, MODEL.alarm_trial + MODEL.alarm_rest
         self._recent = self._usual = 0.0
 
     def wake(self) -> None:
         """Start a trial now."""
-        self._awake_for, self._alarmed = _ALARM_TRIAL, False
+        self._awake_for, self._alarmed = MODEL.alarm_trial, False
 
     def next(self, selection: Selection, techniques: Iterable[str], confidence: float) -> Selection:
         """Add to this frame's selection who sleeps through the next."""
@@ -33,12 +46,12 @@ class DutyCycle:
         self._usual += (confidence - self._usual) / min(self._frames, 200)
         self._since_alarm += 1
         if not self._awake_for:
-            fallen = self._recent < _FALL * self._usual
-            self._alarmed = fallen and self._since_alarm >= _ALARM_TRIAL + _ALARM_REST
+            fallen = self._recent < MODEL.fall * self._usual
+            self._alarmed = fallen and self._since_alarm >= MODEL.alarm_trial + MODEL.alarm_rest
             if self._alarmed:
-                self._awake_for, self._since_alarm = _ALARM_TRIAL, 0
+                self._awake_for, self._since_alarm = MODEL.alarm_trial, 0
             elif self._slept >= self._period:
-                self._awake_for = _TRIAL
+                self._awake_for = MODEL.trial
         others = frozenset(techniques) - set(selection.techniques)
         if not self._awake_for:
             self._slept += 1

@@ -1,4 +1,7 @@
-"""Fusing hypotheses for every team of techniques at once, with weights learnt from truth."""
+"""Fusing hypotheses for every set of techniques at once, with weights learnt from truth.
+
+docs/fusion.md has the equations, in the symbols that the comments here use.
+"""
 
 import itertools
 import math
@@ -10,56 +13,70 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TOP_K, Hypothesis, TechniqueSet
 from vpr_complement.core.top_k import among, distinct
+from vpr_complement.fusion.repeats import RepeatFilter
 
 MAX_SETS = 6000
 
-_WEIGHT = 2.0
-_LEAST_WEIGHT = 0.05
-_PRIOR_CURVATURE = 8.0
-_FORGETTING = 0.995
-_HITS, _HITS_AFTER = 0.6, 150
-_LISTED = 0.3
-"""The evidence, in deviations, that the last place on a shortlist has over one that is not."""
+
+@dataclass(frozen=True)
+class FusionModel:
+    """The constants of fusing. Weights are in logits per standard deviation of evidence."""
+
+    weight: float = 2.0
+    """A lone technique's first weight. A set of n starts at this over the root of n."""
+    least_weight: float = 0.05
+    """Above zero, so that a technique that has failed still has a gradient to recover by."""
+    prior_curvature: float = 8.0
+    """Damps the Newton steps, as about eight informative frames would."""
+    forgetting: float = 0.995
+    """Per frame. The weights then follow the last 200 frames or so."""
+    listed: float = 0.3
+    """The evidence that the last place on a shortlist has over a place that is not on it."""
+    hit_share: float = 0.6
+    """The share of a set's score that comes from its hits in the end. See `Fusion.set_scores`."""
+    hit_frames: int = 150
+    """Frames after which hits have half of that share."""
+
+
+MODEL = FusionModel()
 
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """One frame, as each team sees it. Columns are the places on anyone's shortlist."""
+    """One frame, as each set sees it. Columns are the places on anyone's shortlist."""
 
     places: np.ndarray
     features: np.ndarray
-    """By technique: each place's evidence above the shortlist's floor."""
+    """f: a row for each technique, with each place's evidence above the shortlist's last."""
     answered: np.ndarray
-    """By team: whether every member gave a hypothesis."""
+    """By set: whether every member gave a hypothesis."""
     logits: np.ndarray
+    """L = w f, with a row for each set."""
     probabilities: np.ndarray
+    """P, the softmax of each row over all of the map's places."""
 
     def best(self) -> np.ndarray:
-        """Give each team's best place; -1 if its members listed none."""
+        """Give each set's best place; -1 if its members listed none."""
         if not len(self.places):
             return np.full(len(self.logits), -1)
         return np.where(self.logits.max(axis=1) > 0, self.places[self.logits.argmax(axis=1)], -1)
 
     def chances(self, right_places: np.ndarray) -> np.ndarray:
-        """Give the share of each team's listed probability that is on the right places."""
+        """Give the share of each set's listed probability that is on the right places."""
         right = self.probabilities @ among(self.places, right_places)
         return right / np.maximum(self.probabilities.sum(axis=1), 1e-300)
 
-    def set_scores(
-        self, right_places: np.ndarray, frames: int, chances: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Score the teams for ranking them, after this many frames, from their chances if known.
+    def set_scores(self, right_places: np.ndarray, frames: int) -> np.ndarray:
+        """Score each set on this frame, from 0 to 1, given how many frames came before.
 
-        Chances are less noisy than hits, but favour a team that is sure over one that is right more
-        often. So hits take over as the frames add up.
+        The probability on the right places is less noisy than a hit, but favours a set that is sure
+        over one that is right more often. So hits take over as the frames add up.
         """
-        share = _HITS * frames / (frames + _HITS_AFTER)
-        hits = among(self.best(), right_places)
-        chances = self.chances(right_places) if chances is None else chances
-        return (1 - share) * chances + share * hits
+        share = MODEL.hit_share * frames / (frames + MODEL.hit_frames)
+        return (1 - share) * self.chances(right_places) + share * among(self.best(), right_places)
 
     def hypothesis(self, subset: int) -> Hypothesis:
-        """Give a team's shortlist, with probabilities for scores."""
+        """Give a set's shortlist, with probabilities for scores."""
         order = np.argsort(-self.logits[subset], kind='stable')[:TOP_K]
         order = order[self.logits[subset, order] > 0]
         scores, evidence = (
@@ -69,11 +86,11 @@ class Fusion:
 
 
 class Fuser:
-    """A softmax over places of the members' weighted evidence, for each team up to a size.
+    """A softmax over places of the members' weighted evidence, for each set up to a size.
 
-    Evidence is high only on frames where a technique has a clear match, so a member counts for as
-    much as it is sure. Its weight, from a Newton step on each frame's truth, says how far being
-    sure has meant being right.
+    Evidence is high only on frames where a technique has a clear match, so each member counts by
+    how sure it is. Its weight says how far being sure has meant being right. The selector, the
+    evaluator and the report all fuse with this class, so their weights agree frame by frame.
     """
 
     def __init__(self, places: int, max_size: int = 2, techniques: Iterable[str] = ()) -> None:
@@ -81,11 +98,12 @@ class Fuser:
         self.techniques: list[str] = []
         self.subsets: list[TechniqueSet] = []
         self.members = self.weights = self._curvature = np.zeros((0, 0))
-        """Each has a row for each team and a column for each technique."""
+        """Each has a row for each set and a column for each technique."""
+        self._repeats = RepeatFilter(alike=0.999)
         self.admit(techniques)
 
     def admit(self, techniques: Iterable[str]) -> None:
-        """Add techniques, and the teams that they make possible, after those already known."""
+        """Add techniques, and the sets that they make possible, after those already known."""
         if not (new := sorted(set(techniques) - set(self.techniques))):
             return
         names = self.techniques + new
@@ -103,26 +121,26 @@ class Fuser:
         self.members = np.array(
             [[name in subset for name in names] for subset in self.subsets], float
         )
-        weights = self.members * _WEIGHT / np.sqrt(self.members.sum(axis=1, keepdims=True))
-        curvature = np.full(weights.shape, _PRIOR_CURVATURE)
+        weights = self.members * MODEL.weight / np.sqrt(self.members.sum(axis=1, keepdims=True))
+        curvature = np.full(weights.shape, MODEL.prior_curvature)
         old = tuple(map(slice, self.weights.shape))
         weights[old], curvature[old] = self.weights, self._curvature
         self.weights, self._curvature = weights, curvature
 
     def weights_of(self, subset: TechniqueSet) -> dict[str, float]:
-        """Give a team's weights by name."""
+        """Give a set's weights by name."""
         row = self.weights[self.subsets.index(subset)]
         return {name: float(row[self.techniques.index(name)]) for name in subset}
 
     def adopt(self, weights: Mapping[str, float]) -> None:
-        """Start the team of these techniques from weights learnt elsewhere."""
+        """Start the set of these techniques from weights learnt elsewhere."""
         self.admit(weights)
         row = self.subsets.index(tuple(sorted(weights)))
         self.weights[row] = [weights.get(name, 0.0) for name in self.techniques]
-        self._curvature[row] = 10 * _PRIOR_CURVATURE
+        self._curvature[row] = 10 * MODEL.prior_curvature
 
     def fuse(self, hypotheses: Mapping[str, Hypothesis]) -> Fusion:
-        """Fuse one frame. A team's result does not depend on techniques outside it."""
+        """Fuse one frame. A set's result does not depend on techniques outside it."""
         self.admit(hypotheses)
         lists = {name: _above_floor(hypothesis) for name, hypothesis in hypotheses.items()}
         places = distinct(np.zeros(0, int), *(p for p, _ in lists.values()))
@@ -135,25 +153,35 @@ class Fuser:
         logits = self.weights @ features
         return Fusion(places, features, self.members @ absent == 0, logits, self._softmax(logits))
 
-    def learn(self, fusion: Fusion, right_places: np.ndarray) -> None:
-        """Move each answering team's weights towards giving the right places more probability."""
-        if not len(right_places):
-            return
+    def learn(self, fusion: Fusion, right_places: np.ndarray) -> bool:
+        """Take a Newton step on each answering set's log-likelihood of the right places.
+
+        Return False, and learn nothing, if the same right places show that the robot stands still.
+        """
+        if not self._repeats.admits((right_places, np.ones(len(right_places)))):
+            return False
+        if len(right_places):
+            self._step(fusion, right_places)
+        return True
+
+    def _step(self, fusion: Fusion, right_places: np.ndarray) -> None:
         features, probabilities = fusion.features.T, fusion.probabilities
         right = among(fusion.places, right_places)
         logits = fusion.logits[:, right]
         peak = logits.max(axis=1, keepdims=True, initial=0)
         wanted = np.exp(logits - peak)
         unlisted = (len(right_places) - right.sum()) * np.exp(-peak)
-        wanted /= wanted.sum(axis=1, keepdims=True) + unlisted
+        wanted /= wanted.sum(axis=1, keepdims=True) + unlisted  # Q: P, given a right place.
         expected = probabilities @ features
-        gradient = wanted @ features[right] - expected
+        gradient = wanted @ features[right] - expected  # g
         variance = probabilities @ (features * features) - expected * expected
         known = np.flatnonzero(fusion.answered), slice(features.shape[1])
-        curvature = _PRIOR_CURVATURE + _FORGETTING * (self._curvature[known] - _PRIOR_CURVATURE)
+        curvature = MODEL.prior_curvature + MODEL.forgetting * (
+            self._curvature[known] - MODEL.prior_curvature
+        )
         self._curvature[known] = curvature + variance[known]
         weights = self.weights[known] + gradient[known] / self._curvature[known]
-        self.weights[known] = np.maximum(weights, _LEAST_WEIGHT) * self.members[known]
+        self.weights[known] = np.maximum(weights, MODEL.least_weight) * self.members[known]
 
     def _softmax(self, logits: np.ndarray) -> np.ndarray:
         peak = logits.max(axis=1, keepdims=True, initial=0)
@@ -165,4 +193,4 @@ class Fuser:
 def _above_floor(hypothesis: Hypothesis) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(-hypothesis.evidence, kind='stable')[:TOP_K]
     evidence = hypothesis.evidence[order].astype(float)
-    return hypothesis.places[order].astype(int), evidence - evidence[-1:] + _LISTED
+    return hypothesis.places[order].astype(int), evidence - evidence[-1:] + MODEL.listed

@@ -1,4 +1,4 @@
-"""Telling, from shortlists alone, that the camera keeps seeing the same thing."""
+"""Telling from shortlists alone that the view has not changed."""
 
 import math
 from collections import deque
@@ -8,7 +8,8 @@ import numpy as np
 Shortlist = tuple[np.ndarray, np.ndarray]
 """Distinct places, and a positive weight for each."""
 
-_ALLOWED = 4
+_ADMITTED = 4
+"""Alike frames that still count, since neighbouring places look alike even to a moving robot."""
 
 
 def cosine(first: Shortlist, second: Shortlist) -> float:
@@ -22,16 +23,20 @@ def cosine(first: Shortlist, second: Shortlist) -> float:
 
 
 class RepeatFilter:
-    """Admits a few frames that are alike, and then no more, or one in `leak`, until they change."""
+    """Keeps a standstill from counting one frame's luck hundreds of times.
+
+    Two frames are alike if their shortlists' cosine exceeds `alike`. After a few such frames, only
+    one in `leak` is admitted, until the view changes.
+    """
 
     def __init__(self, alike: float = 0.5, leak: float = math.inf) -> None:
         self._alike, self._leak = alike, leak
-        self._admitted: deque[Shortlist] = deque(maxlen=_ALLOWED)
+        self._admitted: deque[Shortlist] = deque(maxlen=_ADMITTED)
         self._refused = 0
 
     def admits(self, shortlist: Shortlist) -> bool:
         """Say whether a frame is worth learning from."""
-        if sum(cosine(shortlist, old) > self._alike for old in self._admitted) == _ALLOWED:
+        if sum(cosine(shortlist, old) > self._alike for old in self._admitted) == _ADMITTED:
             self._refused += 1
             return self._refused % self._leak == 0
         self._admitted.append(shortlist)

@@ -1,4 +1,4 @@
-"""selection.yaml: a chosen team with its calibration, for one map."""
+"""selection.yaml: a chosen set of techniques with its weights, for one map."""
 
 import dataclasses
 import math
@@ -13,9 +13,8 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_text
 from vpr_complement.core.records import TechniqueSet
 from vpr_complement.core.settings import names
-from vpr_complement.localization.confidence import CUES
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,6 @@ class SelectionFile:
     map_id: int
     techniques: TechniqueSet
     weights: dict[str, float]
-    confidence: dict[str, float]
-    position_variance: float
-    yaw_variance: float
 
     def to_yaml(self) -> str:
         """Give the file's text."""
@@ -49,27 +45,21 @@ def read_selection_file(path: Path, map_id: int, related: Collection[int] = ()) 
         if int(content['version']) > VERSION:
             raise VprError(f'{path} is from a newer release of vpr_complement; upgrade')
         subset = tuple(sorted(set(names(content['techniques']))))
-        choice = SelectionFile(
-            int(content['map_id']),
-            subset,
-            {name: _number(content['weights'], name, 0) for name in subset},
-            {cue: _number(content['confidence'], cue) for cue in CUES},
-            _number(content, 'position_variance', 0),
-            _number(content, 'yaw_variance', 0),
-        )
+        weights = {name: _weight(content['weights'], name) for name in subset}
+        saved = SelectionFile(int(content['map_id']), subset, weights)
     except KeyError as error:
         raise VprError(f'{path} lacks the entry {error}; vpr report writes whole files') from error
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise VprError(f'{path} is not a selection file from vpr report: {error}') from error
     if not subset:
         raise VprError(f'{path} names no technique')
-    if choice.map_id not in (map_id, *related):
-        raise VprError(f'{path} was made on map {choice.map_id}, and this is map {map_id}')
-    return choice
+    if saved.map_id not in (map_id, *related):
+        raise VprError(f'{path} was made on map {saved.map_id}, and this is map {map_id}')
+    return saved
 
 
-def _number(entries: Any, key: str, above: float = -math.inf) -> float:
-    value = entries[key]
-    if value is None or not above < float(value) < math.inf:
-        raise ValueError(f'{key} cannot be {"empty" if value is None else value}')
+def _weight(weights: Any, name: str) -> float:
+    value = weights[name]
+    if value is None or not 0 < float(value) < math.inf:
+        raise ValueError(f'{name} cannot be {"empty" if value is None else value}')
     return float(value)

@@ -1,7 +1,6 @@
-"""Choosing the techniques to fuse, frame by frame, and answering with them."""
+"""Choosing the techniques to fuse, frame by frame."""
 
 import math
-from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,33 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.records import Answer, Hypothesis, Selection, TechniqueSet, Truth
+from vpr_complement.core.records import Hypothesis, Selection, TechniqueSet
 from vpr_complement.core.settings import setting
-from vpr_complement.core.stamps import Stamp
-from vpr_complement.fusion.duty_cycle import FIRST_TRIAL, DutyCycle
+from vpr_complement.fusion import duty_cycle
 from vpr_complement.fusion.fuser import Fuser, Fusion
 from vpr_complement.fusion.ranking import Ranking
 from vpr_complement.fusion.repeats import RepeatFilter
 from vpr_complement.fusion.selection_file import SelectionFile
-from vpr_complement.fusion.set_scorer import CRITERIA, SetScorer, consensus, hedge
-from vpr_complement.geometry.places import Places
-from vpr_complement.localization.confidence import CUES
-from vpr_complement.localization.localizer import Localizer, Located
-
-_TRUTH_LAG = 64
-"""Frames. Truth that is later than this, or that has stopped for as long, is done without."""
+from vpr_complement.fusion.set_scorer import CRITERIA, SetScorer
 
 
 @dataclass(frozen=True)
 class SelectorSettings:
-    """How techniques are selected, and when a fix is trusted."""
+    """How techniques are selected."""
 
     criterion: str = setting(CRITERIA[0], f'what to select by: {", ".join(CRITERIA)}')
     primary: str = setting('', 'a technique that is always selected; complementarity is to it')
     max_techniques: int = setting(2, 'the most techniques to fuse', 1, 8)
     latency_budget: float = setting(0.0, 'seconds of one core a frame for the selection; 0 for any')
     pinned: tuple[str, ...] = setting((), 'fuse these techniques, whatever they score')
-    min_confidence: float = setting(0.96, 'the least probability of a fix that gives a pose', 0, 1)
     sleep: bool = setting(False, 'let unselected techniques sleep between trials')
     trial_period: int = setting(100, 'frames of sleep between trials', 1)
 
@@ -52,136 +43,100 @@ class SelectorSettings:
             raise VprError(f'pinning {choices(self.pinned)} needs a higher max_techniques')
 
 
-class _Answered(NamedTuple):
+class Decision(NamedTuple):
+    """What the selector made of one frame. It is handed back once the frame's truth is known."""
+
+    selection: Selection
+    fused: Hypothesis
+    """The selected techniques' shortlist, with probabilities for scores and logits for evidence."""
     fusion: Fusion
     leader: int
+    """The set that the others are measured against."""
     raw_best: dict[str, int | None]
-    located: Located | None
 
 
 class Selector:
-    """Answers each frame from what earlier frames have taught, and then learns from it.
-
-    Teams are ranked by their fused recall. Without truth, the right places are those of a trusted
-    fix or, failing that, those that the techniques agree on.
-    """
+    """Fuses each frame with the set of techniques that has done best on earlier frames."""
 
     def __init__(
         self,
-        places: Places,
+        places: int,
         techniques: Iterable[str],
-        radius: float,
         settings: SelectorSettings | None = None,
+        saved: SelectionFile | None = None,
         *,
-        route: bool = True,
-        choice: SelectionFile | None = None,
         frozen: bool = False,
     ) -> None:
+        """Start cold, or from a selection file. With `frozen`, keep that file's set and weights."""
         self.settings = settings or SelectorSettings()
-        """May be replaced between frames, but for `max_techniques` and `min_confidence`."""
-        size = max(self.settings.max_techniques, len(choice.techniques) if choice else 0)
-        self.fuser = Fuser(len(places), size, techniques)
+        """May be replaced between frames, but for `max_techniques` and `trial_period`."""
+        size = max(self.settings.max_techniques, len(saved.techniques) if saved else 0)
+        self.fuser = Fuser(places, size, techniques)
         self.settings.check(self.fuser.techniques)
-        self.localizer = Localizer(places, radius, self.settings.min_confidence, route=route)
-        self.fused = Hypothesis()
-        """The latest frame's fused shortlist."""
-        self._places, self._radius = places, radius
-        self._frozen = choice.techniques if choice and frozen else ()
-        self._ranking = Ranking()
-        self._duty_cycle = DutyCycle(self.settings.trial_period, warm=choice is not None)
-        # A standstill would count one frame's luck hundreds of times. Without truth it looks like
-        # techniques that are stuck on the same places, so a few of its frames must still count.
-        self._same_truth, self._same_view = RepeatFilter(alike=0.999), RepeatFilter(leak=8)
-        self._scorer = SetScorer(self.fuser)
+        self._frozen = saved.techniques if saved and frozen else ()
+        self._ranking, self._scorer = Ranking(), SetScorer(self.fuser)
+        self._duty_cycle = duty_cycle.DutyCycle(self.settings.trial_period, warm=bool(saved))
+        # Without truth, a standstill looks like techniques that are stuck on the same places, which
+        # must lose their lead. So some of its frames still count.
+        self._repeats = RepeatFilter(leak=8)
         self._missing: set[str] = set()
         self._latencies: dict[str, float] = {}
-        self._pending: OrderedDict[Stamp, _Answered] = OrderedDict()
-        self._since_outcome = math.inf
-        self._undecided_for = 0 if choice else FIRST_TRIAL
-        if choice:
-            self._start_from(choice)
+        self._undecided_for = 0 if saved else duty_cycle.MODEL.first_trial
+        if saved:
+            if absent := set(saved.techniques) - set(self.fuser.techniques):
+                raise VprError(
+                    f'the selection file needs {choices(absent)}, which is not being run'
+                )
+            self.fuser.adopt(saved.weights)
+            self._ranking.extend(self.fuser.members.sum(axis=1))
+            subset = self.fuser.subsets.index(saved.techniques)
+            self._ranking.start_from(subset, 'from the selection file')
 
-    def answer(
-        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], travel: float | None = None
-    ) -> Answer:
-        """Select, fuse and locate. `travel` is metres forward since the frame before."""
-        self._since_outcome += 1
-        while len(self._pending) > (_TRUTH_LAG if self._since_outcome < _TRUTH_LAG else 0):
-            self._learn_alone(self._pending.popitem(last=False)[1])
-        if not hypotheses:
-            self.fused = Hypothesis()
-            return Answer(Selection((), 'no technique answered'), None, None)
-
+    def select(self, hypotheses: Mapping[str, Hypothesis]) -> Decision:
+        """Fuse a frame, which at least one technique has answered, and say who answers the next."""
         fusion = self.fuser.fuse(hypotheses)
-        self._note_latencies(hypotheses)
-        subset, leader, reason = self._select(fusion)
-        techniques = self.fuser.subsets[subset]
-        self.fused = fusion.hypothesis(subset)
-        members = {name: hypotheses[name] for name in techniques}
-        located = self.localizer.locate(stamp, fusion, subset, members, travel)
-        raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
-        self._pending[stamp] = _Answered(fusion, leader, raw_best, located)
-
-        selection = Selection(techniques, reason)
-        if self.settings.sleep:
-            wanted = self._wanted()
-            if (missing := set(wanted) - set(hypotheses)) - self._missing:
-                self._duty_cycle.wake()  # To find who can stand in.
-            self._missing = missing
-            others = set(self.fuser.techniques) - set(wanted)
-            selection = self._duty_cycle.next(selection, others, float(self.fused.scores[:3].sum()))
-        return Answer(selection, self.fused.best, located.fix if located else None)
-
-    def learn(self, stamp: Stamp, truth: Truth | None) -> None:
-        """Take the truth of a frame that has been answered; None if it has none."""
-        self._since_outcome = 0
-        frame = self._pending.pop(stamp, None)
-        if frame is None or self._frozen:
-            return
-        if truth is None:
-            self._learn_alone(frame)
-            return
-        if not self._same_truth.admits((truth.places, np.ones(len(truth.places)))):
-            return
-        self._score(frame, truth.places)
-        self.fuser.learn(frame.fusion, truth.places)
-        if frame.located:
-            self.localizer.learn(frame.located, truth)
-
-    def choice(self, subset: TechniqueSet, map_id: int) -> SelectionFile:
-        """Give what has been learnt for a team, to start another selector from."""
-        integrity = self.localizer.integrity
-        confidence = dict(zip(CUES, integrity.weights.tolist(), strict=True))
-        variances = integrity.position_variance, integrity.yaw_variance
-        return SelectionFile(map_id, subset, self.fuser.weights_of(subset), confidence, *variances)
-
-    def _start_from(self, choice: SelectionFile) -> None:
-        if absent := set(choice.techniques) - set(self.fuser.techniques):
-            raise VprError(f'the selection file needs {choices(absent)}, which is not being run')
-        self.fuser.adopt(choice.weights)
-        self._ranking.extend(self.fuser.members.sum(axis=1))
-        self._ranking.seat(self.fuser.subsets.index(choice.techniques), 'from the selection file')
-        integrity = self.localizer.integrity
-        integrity.weights[:] = [choice.confidence[cue] for cue in CUES]
-        integrity.position_variance = choice.position_variance
-        integrity.yaw_variance = choice.yaw_variance
-
-    def _note_latencies(self, hypotheses: Mapping[str, Hypothesis]) -> None:
         for name, hypothesis in hypotheses.items():
             if math.isfinite(hypothesis.latency):
                 usual = self._latencies.get(name, hypothesis.latency)
                 self._latencies[name] = usual + 0.1 * (hypothesis.latency - usual)
+        subset, leader, reason = self._choose(fusion)
+        selection, fused = Selection(self.fuser.subsets[subset], reason), fusion.hypothesis(subset)
+        if self.settings.sleep:
+            needed = set(self._needed())
+            if (missing := needed - set(hypotheses)) - self._missing:
+                self._duty_cycle.wake()  # To find a technique that can stand in.
+            self._missing = missing
+            others = set(self.fuser.techniques) - needed
+            selection = self._duty_cycle.next(selection, others, float(fused.scores[:3].sum()))
+        raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
+        return Decision(selection, fused, fusion, leader, raw_best)
 
-    def _wanted(self) -> TechniqueSet:
-        """Name the techniques that must not sleep, selected or not."""
+    def learn(self, decision: Decision, right_places: np.ndarray) -> None:
+        """Update the weights and the ranking from a frame's truth."""
+        if not self._frozen and self.fuser.learn(decision.fusion, right_places):
+            self._rank(decision, right_places)
+
+    def learn_without_truth(self, decision: Decision, likely_places: np.ndarray) -> None:
+        """Update the ranking from our own estimate. Weights would only confirm themselves."""
+        shortlist = decision.fusion.places, decision.fusion.features.sum(axis=0)
+        if not self._frozen and self._repeats.admits(shortlist):
+            self._rank(decision, likely_places)
+
+    def _rank(self, decision: Decision, right_places: np.ndarray) -> None:
+        criterion, fusion = self.settings.criterion, decision.fusion
+        scores = self._scorer.score(criterion, fusion, decision.raw_best, right_places)
+        self._ranking.record(scores, fusion.answered, decision.leader)
+
+    def _needed(self) -> TechniqueSet:
+        """Name the techniques that must not sleep, whether or not they answered this frame."""
         leader = () if self._ranking.leader is None else self.fuser.subsets[self._ranking.leader]
         return self._pinned() or tuple(filter(None, [self.settings.primary, *leader]))
 
     def _pinned(self) -> TechniqueSet:
         return self._frozen or tuple(sorted(set(self.settings.pinned)))
 
-    def _select(self, fusion: Fusion) -> tuple[int, int, str]:
-        """Give the team that answers, the one that the others are measured against, and why."""
+    def _choose(self, fusion: Fusion) -> tuple[int, int, str]:
+        """Give the set that answers, the one that the others are measured against, and why."""
         fuser, settings = self.fuser, self.settings
         self._ranking.extend(fuser.members.sum(axis=1))
         self._undecided_for -= 1
@@ -201,23 +156,6 @@ class Selector:
         leader, reason = self._ranking.choose(eligible)
         subset = leader
         if self._undecided_for >= 0 and settings.criterion == 'fused_recall':
-            # A few frames cannot show the best team, and everyone is awake anyway.
-            subset = hedge(fusion, self._ranking.credence(eligible), leader)
+            # A few frames cannot show the best set, and all techniques are awake anyway.
+            subset = self._ranking.best_backed(fusion, eligible, leader)
         return subset, leader, reason if subset == leader else 'best backed on this frame'
-
-    def _learn_alone(self, frame: _Answered) -> None:
-        """Rank the teams without truth. Weights stay, since they would only confirm themselves."""
-        tracked = frame.located.fix if frame.located and frame.located.cues is not None else None
-        place = tracked.place if tracked and tracked.accepted else consensus(frame.fusion)
-        if place is not None and self._same_view.admits(
-            (frame.fusion.places, frame.fusion.features.sum(axis=0))
-        ):
-            spread = tracked or self._places.located
-            right = self._places.around(place, self._radius) if spread else np.array([place])
-            self._score(frame, right)
-
-    def _score(self, frame: _Answered, right_places: np.ndarray) -> None:
-        set_scores = self._scorer.set_scores(
-            self.settings.criterion, frame.fusion, frame.raw_best, right_places
-        )
-        self._ranking.record(set_scores, frame.fusion.answered, frame.leader)

@@ -1,12 +1,11 @@
-"""How likely a fix is to be right, and how far off it is when it is."""
+"""How likely a fix is to be right."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from vpr_complement.core.records import Hypothesis, Pose
-from vpr_complement.geometry.poses import HEADING_TOLERANCE, wrap
+from vpr_complement.core.records import Hypothesis
 
 CUES = ('constant', 'posterior', 'frame', 'agreement', 'age', 'track_similarity', 'track_agreement')
 WEIGHTS = (-1.95, 0.62, -0.08, 1.39, 0.09, 2.19, 2.49)
@@ -14,9 +13,7 @@ WEIGHTS = (-1.95, 0.62, -0.08, 1.39, 0.09, 2.19, 2.49)
 `python -m bench integrity` fits them again, and measures the fit on routes left out of it."""
 
 
-_PRIOR_CURVATURE = 30.0
-_FORGETTING = 0.999
-_PRIOR_FRAMES, _HORIZON = 10, 500
+_HORIZON = 500
 
 
 def _logit(probability: float) -> float:
@@ -70,34 +67,6 @@ class ConfidenceFeatures:
         return float(np.clip((score - mean) / math.sqrt(variance + 1e-20), -3, 3)) * (1 - share)
 
 
-class ConfidenceModel:
-    """A logistic model of the cues, and the variances of fixes. Truth refines both."""
-
-    def __init__(self, radius: float, weights: Sequence[float] = WEIGHTS) -> None:
-        self.weights = np.array(weights, float)
-        # Until measured: spread evenly over the radius and the tolerance.
-        self.position_variance = max(radius * radius / 3, 1e-4)
-        self.yaw_variance = HEADING_TOLERANCE**2 / 3
-        self._curvature = _PRIOR_CURVATURE * np.eye(len(CUES))
-        self._measured = 0
-
-    def probability(self, cues: np.ndarray) -> float:
-        """Give the chance that a fix with these cues is right."""
-        return 0.5 + 0.5 * math.tanh(float(self.weights @ cues) / 2)
-
-    def learn(self, cues: np.ndarray, right: bool) -> None:
-        """Take a Newton step on one fix's outcome."""
-        probability = self.probability(cues)
-        prior = _PRIOR_CURVATURE * np.eye(len(cues))
-        self._curvature = prior + _FORGETTING * (self._curvature - prior)
-        self._curvature += probability * (1 - probability) * np.outer(cues, cues)
-        self.weights += np.linalg.solve(self._curvature, (right - probability) * cues)
-
-    def measure(self, fix: Pose, truth: Pose) -> None:
-        """Take in the error of a fix. Along a route it lies on one axis, so each gets all."""
-        self._measured += 1
-        share = 1 / (min(self._measured, _HORIZON) + _PRIOR_FRAMES)
-        error = max(math.dist(fix[:3], truth[:3]) ** 2, 1e-4)
-        self.position_variance += share * (error - self.position_variance)
-        if math.isfinite(turn := wrap(fix.yaw - truth.yaw)):
-            self.yaw_variance += share * (max(turn * turn, 1e-4) - self.yaw_variance)
+def confidence(features: np.ndarray) -> float:
+    """Give the probability that a fix with these features is right, by a logistic model."""
+    return 0.5 + 0.5 * math.tanh(float(features @ WEIGHTS) / 2)

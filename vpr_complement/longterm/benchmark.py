@@ -16,7 +16,7 @@ from vpr_complement.core.files import atomically, read_json, write_json
 from vpr_complement.core.output import PLAN, check_plan
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.core.stamps import SECOND
-from vpr_complement.evaluation.recall_counter import Figures
+from vpr_complement.evaluation.figures import Figures
 from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
 from vpr_complement.longterm.manifest import Manifest, Recording
 from vpr_complement.maps.building.describing import ROWS, Describer, describe_places, rows_in

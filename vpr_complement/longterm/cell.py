@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.records import FrameRequest, Match
+from vpr_complement.evaluation.figures import Figures
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord, OutcomeScorer
-from vpr_complement.evaluation.recall_counter import Figures, RecallCounter
+from vpr_complement.evaluation.recall_counter import RecallCounter
 from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.geometry.places import Places

@@ -8,13 +8,13 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import Progress
 from vpr_complement.core.records import Pose
 from vpr_complement.core.stamps import Stamp
-from vpr_complement.evaluation.pipeline import match_frames
 from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.geometry.trajectory import find_jumps
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.pipeline.pipeline import match_frames
 from vpr_complement.sources.source import Source
 
 

@@ -1,6 +1,8 @@
 """A run's leading techniques and pairs, for a terminal."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from rich import box
 from rich.console import Console, Group
@@ -9,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from vpr_complement.core.records import Selection, TechniqueSet
-from vpr_complement.evaluation.recall_counter import Figures
+from vpr_complement.evaluation.figures import SelectedFigures, Summary
 
 _LEADERS = 6
 _LOG_PERIOD = 5.0
@@ -20,7 +22,7 @@ def fraction(value: float | None) -> str:
     return '-' if value is None else f'{value:.3f}'
 
 
-def leaderboard(summary: Figures) -> Group:
+def leaderboard(summary: Summary) -> Group:
     """Lay out a summary."""
     techniques = _table('Technique', 'Frames', 'Recall@1', 'Calibrated', 'ms')
     for name, row in _leaders(summary['techniques'], 'recall_at_1', 2 * _LEADERS):
@@ -63,7 +65,7 @@ class LiveBoard:
             line = f'frame {self._frames}: selected {"+".join(self._subset)} ({selection.reason})'
             self._console.print(Text(line))
 
-    def show(self, summary: Figures) -> None:
+    def show(self, summary: Summary) -> None:
         """Show the latest figures."""
         seen = summary['frames'] + summary['dropped']
         board = Group(leaderboard(summary), Text(f'Frame {seen} of {self._total}', 'dim'))
@@ -81,23 +83,23 @@ def _table(name: str, *figures: str) -> Table:
     return table
 
 
-def _leaders(rows: dict[str, Figures], by: str, most: int) -> list[tuple[str, Figures]]:
+def _leaders(rows: Mapping[str, Any], by: str, most: int) -> list[tuple[str, Any]]:
     return sorted(rows.items(), key=lambda item: -(item[1][by] or 0))[:most]
 
 
-def _accounting(summary: Figures) -> str:
+def _accounting(summary: Summary) -> str:
     radius = '' if summary['radius'] is None else f' at a radius of {summary["radius"]:g} m'
     asides = {
-        'no_place_in_range': 'of them with no place in range',
-        'without_truth': 'without truth',
-        'unanswered': 'unreadable or unanswered',
-        'dropped': 'dropped to keep up',
+        'of them with no place in range': summary['no_place_in_range'],
+        'without truth': summary['without_truth'],
+        'unreadable or unanswered': summary['unanswered'],
+        'dropped to keep up': summary['dropped'],
     }
-    counts = [f'{summary[key]} {words}' for key, words in asides.items() if summary[key]]
+    counts = [f'{count} {words}' for words, count in asides.items() if count]
     return ', '.join([f'{summary["queries"]} frames scored{radius}', *counts])
 
 
-def _selection(selected: Figures) -> str:
+def _selection(selected: SelectedFigures) -> str:
     if not selected['techniques']:
         return 'Selected: nothing yet'
     tracked = selected['tracked_recall_at_1']

@@ -220,7 +220,7 @@ def selections(data: Dataset) -> Axes | None:
 
 
 def route(data: Dataset, subset: TechniqueSet) -> Axes | None:
-    """Show on the ground which of a team's techniques misses where."""
+    """Show on the ground which of a set's techniques misses where."""
     shared = np.flatnonzero(data.shared(subset) & np.isfinite(data.position[:, 0]))
     if not len(shared):
         return None

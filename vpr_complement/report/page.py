@@ -1,36 +1,57 @@
 """The report of which pair to use."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from vpr_complement.core.output import keep_apart, writing
 from vpr_complement.core.records import normalised
 from vpr_complement.report import figures
-from vpr_complement.report.output import ReportFiles
+from vpr_complement.report.output import REPORT, ReportFiles
 from vpr_complement.report.rescues import find_rescues
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.recommendation import Recommendation, common_techniques, recommend
-from vpr_complement.study.runs import Run, calibrate
+from vpr_complement.study.runs import Run, dataset_names, learn_weights
 from vpr_complement.study.tables import Rows, all_tables
 
 SELECTION = 'selection.yaml'
 
 
-def build_report(
-    runs: Sequence[Run], datasets: Sequence[Dataset]
-) -> tuple[ReportFiles, Recommendation]:
-    """Give the content of each file of the report, by its path, and the recommendation."""
+def report(
+    runs: Sequence[Path | str],
+    out: Path | str,
+    *,
+    radius: float | None = None,
+    heading: float | None = None,
+    radii: Sequence[float] = (),
+    max_techniques: int | None = None,
+    overwrite: bool = False,
+) -> Recommendation:
+    """Write the page on some runs, with its tables, figures and selection file."""
+    paths = list(map(Path, runs))
+    opened = [Run(path, radius, heading) for path in paths]
+    keep_apart(Path(out), *paths)
+    with writing(Path(out), REPORT, overwrite=overwrite) as folder:
+        named = zip(opened, dataset_names(paths), strict=True)
+        datasets = [run.dataset(name, max_techniques, radii) for run, name in named]
+        files, recommendation = _build(opened, datasets)
+        files.write(folder)
+    return recommendation
+
+
+def _build(runs: Sequence[Run], datasets: Sequence[Dataset]) -> tuple[ReportFiles, Recommendation]:
     recommendation, tables = recommend(datasets), all_tables(datasets)
-    report = _Report(tables, recommendation)
+    builder = _PageBuilder(tables, recommendation)
     tables['mape'] = _mape_by_dataset(tables['pairs'])
-    report.files.add_tables(tables)
-    selections = report.add_selections(runs, datasets)
+    builder.files.add_tables(tables)
+    selections = builder.add_selections(runs, datasets)
     with figures.drawing():
         sections = [
-            report.section(n, *each) for n, each in enumerate(zip(runs, datasets, strict=True), 1)
+            builder.section(n, *each) for n, each in enumerate(zip(runs, datasets, strict=True), 1)
         ]
-        by_primary, bounds = report.paper_figures([data.name for data in datasets])
+        by_primary, bounds = builder.paper_figures([data.name for data in datasets])
     common = common_techniques(datasets)
-    report.files.add_page(
+    builder.files.add_page(
         'page.html',
         recommendation=recommendation,
         left_out=sorted({name for data in datasets for name in data.techniques} - set(common)),
@@ -40,10 +61,10 @@ def build_report(
         bounds=bounds,
         tables=tables,
     )
-    return report.files, recommendation
+    return builder.files, recommendation
 
 
-class _Report:
+class _PageBuilder:
     def __init__(self, tables: dict[str, Rows], recommendation: Recommendation) -> None:
         self._tables, self._recommendation = tables, recommendation
         self.files = ReportFiles()
@@ -51,15 +72,15 @@ class _Report:
     def add_selections(
         self, runs: Sequence[Run], datasets: Sequence[Dataset]
     ) -> list[tuple[str, str]]:
-        """Calibrate the choice for each map. The first run's map gets the plain name."""
+        """Write a selection file for each map. The first run's map gets the plain name."""
         maps: dict[int, list[int]] = {}
         for index, run in enumerate(runs):
             maps.setdefault(run.info.map_id, []).append(index)
         written: list[tuple[str, str]] = []
         for map_id, indices in maps.items():
             name = f'selection_{map_id}.yaml' if written else SELECTION
-            choice = calibrate([runs[index] for index in indices], self._recommendation.subset)
-            self.files[name] = choice.to_yaml().encode()
+            saved = learn_weights([runs[index] for index in indices], self._recommendation.subset)
+            self.files[name] = saved.to_yaml().encode()
             written.append((name, ', '.join(datasets[index].name for index in indices)))
         return written
 

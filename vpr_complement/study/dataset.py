@@ -30,7 +30,7 @@ def site_radii(places: Places, radius: float | None) -> list[float]:
 
 
 class Dataset:
-    """Rows are the scored frames, in order. Columns are techniques, or teams."""
+    """Rows are the scored frames, in order. Columns are techniques, or sets."""
 
     def __init__(
         self,
@@ -67,12 +67,14 @@ class Dataset:
         self.position, self.standing = columns['position'], columns['standing']
         self.right_count = columns['right_count']
         """By query: how many places are right, and then how many are within each radius."""
+        if not self.right_count[:, 0].any():
+            raise VprError(f'no frame of the run {name} is in range of any place; raise --radius')
         self.rank = columns['rank']
         """By query and technique: where the first right place comes, from 1; 0 if unanswered."""
         self.nearest = columns['nearest']
         """By query, technique and rank: metres from the truth to the nearest place so far."""
         self.score, self.latency = columns['score'], columns['latency']
-        self.fused, self.set_score = columns['fused'], columns['merit']
+        self.fused, self.set_score = columns['fused'], columns['set_score']
         self.selected, self.tracked = columns['selected'], columns['tracked']
         self.answered, self.hit = self.rank > 0, self.rank == 1
 
@@ -80,11 +82,11 @@ class Dataset:
         return len(self.frame)
 
     def columns(self, subset: TechniqueSet) -> list[int]:
-        """Give a team's columns among the techniques."""
+        """Give a set's columns among the techniques."""
         return [self.techniques.index(name) for name in subset]
 
     def shared(self, *subsets: TechniqueSet) -> np.ndarray:
-        """Mark the queries that every member of these teams answered."""
+        """Mark the queries that every member of these sets answered."""
         return np.asarray(self.answered[:, self.columns(sum(subsets, ()))].all(axis=1))
 
     def shared_hits(self, subset: TechniqueSet) -> np.ndarray:
@@ -96,7 +98,7 @@ class Dataset:
         return np.column_stack([self.fused_hits((name,)) for name in subset])[self.shared(subset)]
 
     def fused_hits(self, subset: TechniqueSet) -> np.ndarray:
-        """Mark the queries that a team, fused, gets right."""
+        """Mark the queries that a set, fused, gets right."""
         return self.fused[:, self.subsets.index(subset)]
 
     def cost(self, subset: TechniqueSet) -> float | None:
@@ -111,7 +113,7 @@ class Dataset:
     def _row(self, number: int, frame: FrameRecord, truth: Truth) -> dict[str, object]:
         pose, right = truth.pose or NOWHERE, set(truth.places.tolist())
         fair = frame.fair
-        fusion = self._fuser.fuse(fair)
+        fusion = self._fuser.fuse(frame.hypotheses)
         self._fuser.learn(fusion, truth.places)
         hypotheses = [fair.get(name) for name in self.techniques]
         answer = frame.answer
@@ -132,7 +134,7 @@ class Dataset:
             ),
             'latency': np.array([each.latency if each else np.nan for each in hypotheses], 'f4'),
             'fused': np.isin(fusion.best(), truth.places, kind='sort'),
-            'merit': fusion.set_scores(truth.places, number).astype(np.float16),
+            'set_score': fusion.set_scores(truth.places, number).astype(np.float16),
             'selected': bool(answer and answer.place in right),
             'tracked': bool(answer and answer.fix and answer.fix.place in right),
         }

@@ -124,7 +124,7 @@ def recommend(runs: Sequence[Dataset]) -> Recommendation:
 
 
 def _best(runs: Sequence[Dataset], subsets: list[TechniqueSet]) -> TechniqueSet | None:
-    """Rank as the selector does. Each team is set against the field's mean on its own frames."""
+    """Rank as the selector does. Each set is set against the field's mean on its own frames."""
     leads = np.zeros(len(subsets))
     seen = np.zeros(len(subsets), bool)
     for data in runs if subsets else ():

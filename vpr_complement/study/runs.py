@@ -1,6 +1,7 @@
 """Reading runs for the study, under their own radius or another."""
 
 import dataclasses
+import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -8,12 +9,13 @@ from pathlib import Path
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TechniqueSet
+from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.evaluation.truth_check import check_frames
+from vpr_complement.fusion.fuser import Fuser
 from vpr_complement.fusion.selection_file import SelectionFile
-from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.study.dataset import Dataset
 
 _SETS = 300
@@ -26,7 +28,7 @@ def set_size(techniques: int) -> int:
 
 
 class Run:
-    """A run's frames, judged again if a radius or a heading tolerance is given.
+    """A run's frames, scored again if a radius or a heading tolerance is given.
 
     A run whose truth is wrong is refused. A short stretch of wrong truth counts as no truth.
     """
@@ -46,9 +48,10 @@ class Run:
             raise VprError(
                 f'the run {path} was scored by a truth file, so it takes no radius or heading'
             )
-        scoring = ScoringSettings(
-            self.info.radius if radius is None else radius,
-            self.info.heading if heading is None else heading,
+        stored = {'radius': self.info.radius, 'heading': self.info.heading}
+        given = {'radius': radius, 'heading': heading}
+        scoring = make_settings(
+            ScoringSettings, stored | {k: v for k, v in given.items() if v is not None}
         )
         self.info = dataclasses.replace(self.info, radius=scoring.radius, heading=scoring.heading)
         self._ground_truth = GroundTruthMatcher(self.log.places, scoring)
@@ -83,16 +86,11 @@ def dataset_names(paths: Sequence[Path]) -> list[str]:
     return [os.fsencode('/'.join(each[-depth:])).decode(errors='replace') for each in parts]
 
 
-def calibrate(runs: Sequence[Run], subset: TechniqueSet) -> SelectionFile:
-    """Learn a team's weights, confidence and errors from runs on one map."""
-    info, places = runs[0].info, runs[0].log.places
-    settings = SelectorSettings(max_techniques=len(subset), pinned=subset)
-    selector = Selector(places, subset, places.radius(info.radius), settings, route=info.route)
-    for run in runs:
-        for frame in run:
-            if frame.truth and set(subset) <= set(frame.hypotheses):
-                selector.answer(
-                    frame.request.stamp, {name: frame.hypotheses[name] for name in subset}
-                )
-                selector.learn(frame.request.stamp, frame.truth)
-    return selector.choice(subset, info.map_id)
+def learn_weights(runs: Sequence[Run], subset: TechniqueSet) -> SelectionFile:
+    """Learn the weights of a set of techniques from runs on one map."""
+    fuser = Fuser(len(runs[0].log.places), len(subset), subset)
+    for frame in itertools.chain(*runs):
+        if frame.truth and set(subset) <= set(frame.hypotheses):
+            fusion = fuser.fuse({name: frame.hypotheses[name] for name in subset})
+            fuser.learn(fusion, frame.truth.places)
+    return SelectionFile(runs[0].info.map_id, subset, fuser.weights_of(subset))

@@ -1,4 +1,4 @@
-"""Tickets, selections, outcomes and statistics as diagnostic arrays.
+"""Frame requests, selections, outcomes and statistics as diagnostic arrays.
 
 Values are JSON, but for plain text, and nested fields are spelled with dots. See docs/nodes.md.
 """
@@ -13,7 +13,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from vpr_complement.core.records import Answer, Fix, FrameRequest, Pose, Selection, Truth
 from vpr_complement.core.stamps import Stamp, stamp_of
-from vpr_complement.evaluation.recall_counter import Figures
+from vpr_complement.evaluation.figures import Summary
 from vpr_complement.ros.codecs.messages import header
 
 _TEXT = {'reason', 'source'}
@@ -56,13 +56,13 @@ def _flatten(values: Mapping[str, Any], prefix: str = '') -> Iterator[tuple[str,
 
 
 def encode_request(request: FrameRequest) -> DiagnosticArray:
-    """Write a ticket."""
+    """Write a frame request."""
     values = {key: value for key, value in vars(request).items() if key != 'stamp'}
     return array(request.stamp, status('ticket', values))
 
 
 def decode_request(message: DiagnosticArray) -> FrameRequest:
-    """Read a ticket."""
+    """Read a frame request."""
     values = values_of(message.status[0])
     expected, asleep, summoned = (
         frozenset(values[key]) for key in ('expected', 'asleep', 'summoned')
@@ -107,7 +107,7 @@ def decode_outcome(message: DiagnosticArray) -> Truth | None:
     return Truth(np.array(values['right_places'], int), pose)
 
 
-def encode_statistics(stamp: Stamp, summary: Figures) -> DiagnosticArray:
+def encode_statistics(stamp: Stamp, summary: Mapping[str, Any]) -> DiagnosticArray:
     """Write a summary: a status for the run, the selector, each technique and each pair."""
     recent = summary['recent']
     run = {key: value for key, value in summary.items() if key not in _OWN_STATUS}
@@ -121,10 +121,10 @@ def encode_statistics(stamp: Stamp, summary: Figures) -> DiagnosticArray:
     return array(stamp, *statuses)
 
 
-def decode_statistics(message: DiagnosticArray) -> Figures:
+def decode_statistics(message: DiagnosticArray) -> Summary:
     """Read a summary. Each entry keeps its recent figures inside it."""
     run, selected, *entries = message.status
-    summary: Figures = {'techniques': {}, 'pairs': {}, 'latency_ms': {}, **values_of(run)}
+    summary: Any = {'techniques': {}, 'pairs': {}, 'latency_ms': {}, **values_of(run)}
     summary['selected'] = values_of(selected)
     for entry in entries:
         group, name = entry.name.split('/')

@@ -10,6 +10,7 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.fusion.selector import SelectorSettings
+from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.ros import parameters as own
 from vpr_complement.sources.source import SourceOptions
@@ -22,6 +23,7 @@ SETTINGS: dict[str, tuple[type, ...]] = {
         own.SelectorParameters,
         own.RunParameters,
         SelectorSettings,
+        LocalizerSettings,
         ScoringSettings,
     ),
     'evaluator': (

@@ -15,15 +15,10 @@ from vpr_complement.core.gate import SELECTOR, DropCounter
 from vpr_complement.core.records import Hypothesis
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
-from vpr_complement.evaluation.evaluator import (
-    SUMMARY,
-    Evaluator,
-    describe_run,
-    illustrate,
-    recording,
-)
+from vpr_complement.evaluation.evaluator import Evaluator, describe_run, illustrate
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.run_folder import SUMMARY, recording
 from vpr_complement.evaluation.truth_check import CAUSES
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs import statuses
@@ -173,7 +168,7 @@ class EvaluatorNode(LeanNode):
             )
         problems += self._evaluator.staleness.problems()
         counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped')
-        return Health(problems, {key: summary[key] for key in counts})
+        return Health(problems, {key: value for key, value in summary.items() if key in counts})
 
 
 def main() -> int:

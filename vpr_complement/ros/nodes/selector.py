@@ -22,12 +22,14 @@ from vpr_complement.core.records import Hypothesis, Pose, TechniqueSet
 from vpr_complement.core.settings import make_settings
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
-from vpr_complement.evaluation.evaluator import LEARNT
 from vpr_complement.evaluation.ground_truth import ScoringSettings
+from vpr_complement.evaluation.run_folder import LEARNT
 from vpr_complement.evaluation.run_log import LOG
 from vpr_complement.fusion.selection_file import SelectionFile
 from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.localization.navigation import Odometer, Relocalizer
+from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import encode_hypothesis
 from vpr_complement.ros.codecs.messages import fix_message
@@ -42,7 +44,7 @@ _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
 
 
 class SelectorNode(LeanNode):
-    """A shell around `Selector`, with the hand-over to a localiser."""
+    """A shell around `Estimator`, with the hand-over to a localiser."""
 
     def __init__(self, stack: ExitStack, **options: Any) -> None:
         super().__init__('selector', **options)
@@ -53,13 +55,18 @@ class SelectorNode(LeanNode):
         folder = None if own.frozen or graph.lossless else run.folder(graph, place_map)
         self._learnt = folder / LEARNT if folder else None
         self._selector = Selector(
-            place_map.places,
+            len(place_map.places),
             techniques,
-            place_map.places.radius(declare(self, ScoringSettings).radius),
             declare(self, SelectorSettings, _CHANGEABLE),
-            route=run.route and place_map.is_route,
-            choice=self._first_choice(graph, own.selection, techniques),
+            self._selection_file(graph, own.selection, techniques),
             frozen=own.frozen,
+        )
+        self._estimator = Estimator(
+            self._selector,
+            place_map.places,
+            place_map.places.radius(declare(self, ScoringSettings).radius),
+            declare(self, LocalizerSettings),
+            route=run.route and place_map.is_route,
         )
         self._lossless, self._when_lost = graph.lossless, own.relocalize_when_lost
         self._synchronizer: StampSynchronizer[Hypothesis | None] = StampSynchronizer(graph.patience)
@@ -94,7 +101,7 @@ class SelectorNode(LeanNode):
         stack.callback(self._save)
         report_health(self, lambda: Health(self._feed.problems(), dict(self._counts)))
 
-    def _first_choice(
+    def _selection_file(
         self, graph: GraphParameters, selection: str, techniques: Sequence[str]
     ) -> SelectionFile | None:
         """Go on from what was learnt before a restart, unless the selection file is newer."""
@@ -109,10 +116,11 @@ class SelectorNode(LeanNode):
     def _save(self) -> None:
         settled = self._counts['frames'] >= _WORTH_KEEPING and self._subset
         if settled and self._learnt and self._learnt.with_name(LOG).exists():
-            choice = self._selector.choice(self._subset, self._map.map_id)
+            weights = self._selector.fuser.weights_of(self._subset)
+            saved = SelectionFile(self._map.map_id, self._subset, weights)
             try:
                 with atomically(self._learnt) as scratch:
-                    scratch.write_text(choice.to_yaml(), encoding='utf-8')
+                    scratch.write_text(saved.to_yaml(), encoding='utf-8')
             except (OSError, VprError) as error:  # A full disk must not stop the poses.
                 self.get_logger().warning(str(error))
 
@@ -125,7 +133,7 @@ class SelectorNode(LeanNode):
         self._advance()
 
     def _on_outcome(self, message: DiagnosticArray) -> None:
-        self._selector.learn(stamp_of(message), decode_outcome(message))
+        self._estimator.learn(stamp_of(message), decode_outcome(message))
         if stamp_of(message) == self._unlearnt:
             self._unlearnt = None
         self._advance()
@@ -167,7 +175,7 @@ class SelectorNode(LeanNode):
     def _answer(self, joined: JoinedFrame[Hypothesis | None]) -> None:
         stamp, selector, counts = joined.request.stamp, self._selector, self._counts
         hypotheses = {name: each for name, each in joined.items.items() if each is not None}
-        answer = selector.answer(stamp, hypotheses, self._odometer.travel(stamp))
+        answer = self._estimator.answer(stamp, hypotheses, self._odometer.travel(stamp))
         pose = self._map.places.pose(answer.fix.place) if answer.fix else None
         if pose and answer.fix and answer.fix.accepted:
             self._poses.publish(fix_message(stamp, self._map.frame_id, pose, answer.fix))
@@ -179,7 +187,7 @@ class SelectorNode(LeanNode):
                 stamp, answer, awake=awake, matches=matches, initial_poses=counts['initial_poses']
             )
         )
-        self._fused.publish(encode_hypothesis(stamp, selector.fused, self._map))
+        self._fused.publish(encode_hypothesis(stamp, self._estimator.fused, self._map))
         counts['frames'] += 1
         self._subset = answer.selection.techniques or self._subset
         self._answered_at = time.monotonic()

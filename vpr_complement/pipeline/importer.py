@@ -12,9 +12,9 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.records import MAX_TECHNIQUES, Hypothesis, Truth
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.evaluation.run_log import RunInfo, RunLog
-from vpr_complement.evaluation.scores import Scores
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.geometry.places import MAX_PLACES, Places
+from vpr_complement.pipeline.scores import Scores
 
 _CHECKED = 200
 

@@ -12,50 +12,40 @@ from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.evaluator import Evaluator, Illustrate, illustrate
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.fusion.calibration import Calibrators
-from vpr_complement.fusion.selector import Selector
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.sources.pixels import decode, thumbnail
 
 
 class Pipeline:
     """Answers a frame, and only then scores it and learns from its truth."""
 
-    def __init__(self, selector: Selector, evaluator: Evaluator) -> None:
-        self.selector, self.evaluator = selector, evaluator
+    def __init__(self, estimator: Estimator, evaluator: Evaluator) -> None:
+        self.estimator, self.evaluator = estimator, evaluator
         self._calibrators = Calibrators()
         self._selection = Selection((), '')
 
-    def step(
-        self,
-        stamp: Stamp,
-        matches: Mapping[str, Match],
-        truth: Truth | None,
-        pictures: Illustrate | None = None,
-    ) -> FrameRecord:
-        """Take a frame's similarities. Those of sleeping techniques are not looked at."""
-        awake = {
-            name: match for name, match in matches.items() if name not in self._selection.asleep
-        }
-        return self.step_with(stamp, self._calibrators.hypotheses(awake), truth, pictures)
+    def calibrate(self, matches: Mapping[str, Match]) -> dict[str, Hypothesis]:
+        """Do the technique nodes' part. The matches of sleeping techniques are not looked at."""
+        asleep = self._selection.asleep
+        return self._calibrators.hypotheses({n: m for n, m in matches.items() if n not in asleep})
 
-    def step_with(
+    def step(
         self,
         stamp: Stamp,
         hypotheses: Mapping[str, Hypothesis],
         truth: Truth | None,
         pictures: Illustrate | None = None,
     ) -> FrameRecord:
-        """Take a frame's hypotheses."""
+        """Do the part of the gate, the selector node and the evaluator node."""
         asleep, summoned = self._selection.asleep, self._selection.summoned
-        request = FrameRequest(
-            stamp, frozenset(self.selector.fuser.techniques) - asleep, asleep, summoned
-        )
-        answer = self.selector.answer(stamp, hypotheses)
+        awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
+        answer = self.estimator.answer(stamp, hypotheses)
         self._selection = answer.selection
-        frame = FrameRecord(request, hypotheses, truth, answer)
+        frame = FrameRecord(FrameRequest(stamp, awake, asleep, summoned), hypotheses, truth, answer)
         self.evaluator.add(frame, pictures)
-        self.selector.learn(stamp, truth)
+        self.estimator.learn(stamp, truth)
         return frame
 
 

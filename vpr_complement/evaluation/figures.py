@@ -1,0 +1,65 @@
+"""The fields of summary.json. docs/formats.md explains each; None is a share of nothing."""
+
+from typing import Any, TypedDict
+
+
+class TechniqueFigures(TypedDict):
+    """One technique, on the `n` frames with truth that it answered."""
+
+    n: int
+    recall_at_1: float | None
+    calibrated_recall_at_1: float | None
+    dropped: int
+    asleep: int
+
+
+class PairFigures(TypedDict):
+    """Two techniques, on the `n` frames with truth that both answered."""
+
+    n: int
+    both: int
+    only: dict[str, int]
+    neither: int
+    mape: float | None
+    complementarity: dict[str, float | None]
+    fused_recall_at_1: float | None
+
+
+class SelectedFigures(TypedDict, total=False):
+    """The selector and the localizer. Only a whole run has `techniques` and `changes`."""
+
+    techniques: list[str]
+    changes: int
+    n: int
+    recall_at_1: float | None
+    tracked_recall_at_1: float | None
+    accepted: float | None
+    accepted_precision: float | None
+
+
+class Figures(TypedDict):
+    """The counts and recalls of some frames."""
+
+    frames: int
+    queries: int
+    without_truth: int
+    unanswered: int
+    no_place_in_range: int
+    techniques: dict[str, TechniqueFigures]
+    pairs: dict[str, PairFigures]
+    selected: SelectedFigures
+
+
+class Summary(Figures):
+    """A whole run."""
+
+    version: int
+    map_id: int
+    source: str
+    radius: float | None
+    heading: float
+    finished: bool
+    dropped: int
+    stale: list[dict[str, Any]]
+    latency_ms: dict[str, float | None]
+    recent: Figures

@@ -1,0 +1,77 @@
+"""What the robot does with each frame's hypotheses: select, fuse and localize."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Mapping
+
+import numpy as np
+
+from vpr_complement.core.records import Answer, Fix, Hypothesis, Selection, Truth
+from vpr_complement.core.stamps import Stamp
+from vpr_complement.fusion.selector import Decision, Selector
+from vpr_complement.fusion.set_scorer import consensus
+from vpr_complement.geometry.places import Places
+from vpr_complement.localization.localizer import Localizer, LocalizerSettings
+
+_TRUTH_LAG = 64
+"""Frames. Truth that comes later than this, or that has stopped for as long, is done without."""
+
+
+class Estimator:
+    """Answers a frame at once, and passes its truth to the selector whenever that comes.
+
+    The localizer gets only hypotheses and odometry, so truth cannot reach it.
+    """
+
+    def __init__(
+        self,
+        selector: Selector,
+        places: Places,
+        radius: float,
+        settings: LocalizerSettings | None = None,
+        *,
+        route: bool = True,
+    ) -> None:
+        self.selector = selector
+        self.localizer = Localizer(places, radius, settings or LocalizerSettings(), route=route)
+        self.fused = Hypothesis()
+        """The latest frame's fused shortlist."""
+        self._places, self._radius, self._route = places, radius, route
+        self._awaiting_truth: OrderedDict[Stamp, tuple[Decision, Fix | None]] = OrderedDict()
+        self._frames_since_truth = math.inf
+
+    def answer(
+        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], travel: float | None = None
+    ) -> Answer:
+        """Answer from what earlier frames taught. `travel` is metres forward since the last."""
+        self._frames_since_truth += 1
+        patience = _TRUTH_LAG if self._frames_since_truth < _TRUTH_LAG else 0
+        while len(self._awaiting_truth) > patience:
+            self._learn_without_truth(*self._awaiting_truth.popitem(last=False)[1])
+        if not hypotheses:
+            self.fused = Hypothesis()
+            return Answer(Selection((), 'no technique answered'), None, None)
+        decision = self.selector.select(hypotheses)
+        members = {name: hypotheses[name] for name in decision.selection.techniques}
+        fix = self.localizer.locate(stamp, decision.fused, members, travel)
+        self.fused, self._awaiting_truth[stamp] = decision.fused, (decision, fix)
+        return Answer(decision.selection, decision.fused.best, fix)
+
+    def learn(self, stamp: Stamp, truth: Truth | None) -> None:
+        """Take the truth of a frame that has been answered; None if it has none."""
+        self._frames_since_truth = 0
+        if not (answered := self._awaiting_truth.pop(stamp, None)):
+            return
+        if truth is None:
+            self._learn_without_truth(*answered)
+        else:
+            self.selector.learn(answered[0], truth.places)
+
+    def _learn_without_truth(self, decision: Decision, fix: Fix | None) -> None:
+        """Let a trusted, tracked fix stand in for truth, or else the techniques' consensus."""
+        tracked = fix if self._route else None
+        place = tracked.place if tracked and tracked.accepted else consensus(decision.fusion)
+        if place is not None:
+            has_neighbours = tracked or self._places.located
+            near = self._places.around(place, self._radius) if has_neighbours else np.array([place])
+            self.selector.learn_without_truth(decision, near)

@@ -1,0 +1,141 @@
+"""Making a run without ROS: from a recording, or from other people's scores."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vpr_complement.core.errors import VprError
+from vpr_complement.core.output import keep_apart
+from vpr_complement.core.parallel import Progress, silently
+from vpr_complement.core.records import Truth, normalised
+from vpr_complement.core.settings import make_settings, names, refuse_unknown
+from vpr_complement.evaluation.evaluator import Evaluator, describe_run
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
+from vpr_complement.evaluation.run_folder import RunResult, check_run, new_run, recording
+from vpr_complement.evaluation.run_log import LOG, RunInfo, RunLog
+from vpr_complement.fusion.selection_file import SelectionFile, read_selection_file
+from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.geometry.places import Places
+from vpr_complement.localization.localizer import LocalizerSettings
+from vpr_complement.maps.map import Map
+from vpr_complement.maps.matcher import Matcher
+from vpr_complement.maps.queries import lists_places, open_listed_queries, open_queries
+from vpr_complement.pipeline.estimator import Estimator
+from vpr_complement.pipeline.importer import Imported, common_shape, is_route
+from vpr_complement.pipeline.pipeline import Pipeline, match_frames
+from vpr_complement.pipeline.scores import find_scores
+from vpr_complement.sources.source import SourceOptions
+from vpr_complement.sources.truth.right_places import read_right_places
+
+
+def evaluate(
+    place_map: Path | str,
+    source: Path | str,
+    out: Path | str,
+    *,
+    techniques: str | Sequence[str] | None = None,
+    selection: Path | str | None = None,
+    exact: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silently,
+    **settings: Any,
+) -> RunResult:
+    """Score every frame of a recording against a map. Settings are named as the command's flags."""
+    refuse_unknown(settings, SourceOptions, ScoringSettings, SelectorSettings, LocalizerSettings)
+    opened, right = open_map(place_map, exact=exact), None
+    options, scoring = (
+        make_settings(SourceOptions, settings),
+        make_settings(ScoringSettings, settings),
+    )
+    saved = (
+        read_selection_file(Path(selection), opened.map_id, opened.ancestors) if selection else None
+    )
+    matcher = Matcher(opened, names(techniques or ''))
+    if lists_places(opened, options):
+        queries, right = open_listed_queries(opened, Path(source), options)
+        info = describe_run(opened, str(source), scoring, route=False)
+        info = dataclasses.replace(info, radius=None, route=is_route(right))
+    else:
+        queries = open_queries(opened, Path(source), options)
+        info = describe_run(opened, str(source), scoring, route=queries.is_route)
+    ground_truth = GroundTruthMatcher(opened.places, scoring)
+    keep_apart(Path(out), place_map, source, options.truth, selection)
+    with new_run(Path(out), info.map_id, info.source, overwrite=overwrite) as folder:
+        with _pipeline(folder, info, opened.places, matcher.names, settings, saved) as pipeline:
+            frames = match_frames(opened, matcher, queries.frames())
+            for number, (frame, matches, pictures) in enumerate(
+                progress(frames, 'Scoring frames', len(queries))
+            ):
+                pose = queries.truth.at(frame.stamp)
+                truth = Truth(right[number]) if right else ground_truth.truth(pose)
+                pipeline.step(frame.stamp, pipeline.calibrate(matches), truth, pictures)
+        return check_run(folder, lambda: queries)
+
+
+def import_scores(
+    inputs: Sequence[Path | str],
+    out: Path | str,
+    *,
+    truth: Path | str | None = None,
+    distances: bool | Collection[str] = (),
+    route: bool | None = None,
+    overwrite: bool = False,
+    progress: Progress = silently,
+    **settings: Any,
+) -> RunResult:
+    """Score matrices, descriptors or runs of the same queries, as if they came frame by frame.
+
+    `distances` names the matrices in which lower is better; True means all of them.
+    """
+    refuse_unknown(settings, SelectorSettings, LocalizerSettings)
+    paths, file = list(map(Path, inputs)), Path(truth) if truth else None
+    runs = [RunLog(path) for path in paths if (path / LOG).exists()]
+    scores = [
+        each for path in paths if not (path / LOG).exists() for each in find_scores(path, file)
+    ]
+    if not file and not runs:
+        raise VprError(f'{paths[0]} holds no truth; give --truth FILE')
+    right = read_right_places(file, *common_shape(scores, runs)) if file else None
+    lower = [each.name for each in scores] if distances is True else distances or ()
+    imported = Imported(
+        scores, right, runs, list(map(normalised, lower)), ', '.join(map(str, paths))
+    )
+    info = imported.info if route is None else dataclasses.replace(imported.info, route=route)
+    keep_apart(Path(out), *paths, file)
+    with new_run(Path(out), info.map_id, info.source, overwrite=overwrite) as folder:
+        with _pipeline(folder, info, imported.places, imported.techniques, settings) as pipeline:
+            for frame in progress(imported, 'Scoring frames', imported.queries):
+                pipeline.step(*frame)
+        return check_run(folder)
+
+
+def open_map(path: Path | str, *, exact: bool) -> Map:
+    """Open a map, and refuse one that was not built with --exact if that is asked for."""
+    place_map = Map(Path(path))
+    if exact and not place_map.manifest['exact']:
+        raise VprError(f'the map {path} was built without --exact; build one with it')
+    return place_map
+
+
+@contextmanager
+def _pipeline(
+    folder: Path,
+    info: RunInfo,
+    places: Places,
+    techniques: Sequence[str],
+    settings: Mapping[str, Any],
+    saved: SelectionFile | None = None,
+) -> Iterator[Pipeline]:
+    """Yield a pipeline that writes its run into a folder, and mark the run finished afterwards."""
+    selection = make_settings(SelectorSettings, settings)
+    selector = Selector(len(places), techniques, selection, saved, frozen=True)
+    localization = make_settings(LocalizerSettings, settings)
+    estimator = Estimator(
+        selector, places, places.radius(info.radius), localization, route=info.route
+    )
+    window = make_settings(ScoringSettings, settings).window
+    with recording(folder, Evaluator(info, places, window), places) as evaluator:
+        yield Pipeline(estimator, evaluator)
+        evaluator.finish()
