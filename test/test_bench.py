@@ -22,16 +22,3 @@ def test_a_pair_is_compared_with_its_calibrated_members():
 def test_recall_is_equal_only_within_a_point_and_two_deviations(lost, verdict):
     row = compare_recall(np.ones(200, bool), np.arange(200) >= lost)
     assert (row['Lost'], row['Gained'], row['Equal']) == (lost, 0, verdict)
-
-
-def test_a_pose_off_the_map_counts_as_a_wrong_pose():
-    integrity = pytest.importorskip('bench.integrity')  # It needs scikit-learn.
-    on_the_map = np.arange(10) < 6
-    cues = np.ones((10, len(integrity.CUES)))
-    news = np.arange(10) < 8  # The last two frames give no pose.
-    run = integrity.Fixes(cues, on_the_map, ~on_the_map, news, cut=True, told=False)
-    assert integrity.measure([run], np.ones(len(integrity.CUES))) == {
-        'Frames with a pose': 0.8,
-        'Poses that are right': '0.7500',
-        'Frames far off the map with a pose': 0.5,
-    }

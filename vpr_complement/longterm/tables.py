@@ -38,8 +38,8 @@ def longterm_tables(results: Sequence[Result], floor: float) -> dict[str, Rows]:
             for name, each in figures['techniques'].items():
                 kept = {key: each[key] for key in ('n', 'recall_at_1', 'calibrated_recall_at_1')}
                 recalls.append(cell | {'radius': radius, 'technique': name} | kept)
-            for name, each in figures['pairs'].items():
-                values = each['fused_recall_at_1'], each['mape'], *each['complementarity'].values()
+            for name, pair in figures['pairs'].items():
+                values = pair['fused_recall_at_1'], pair['mape'], *pair['complementarity'].values()
                 measures = dict(zip(_PAIR_MEASURES, values, strict=True))
                 pairs.append(cell | {'radius': radius, 'technique': name} | measures)
     trends = list(_trends(recalls, 'recall_at_1', floor))
