@@ -14,7 +14,6 @@ from vpr_complement.geometry.places import Places
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.naming import named_techniques
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
@@ -65,9 +64,7 @@ class Scored:
 
 def image_map(name: str) -> Map:
     """Give the default map of an image set."""
-    return build_map(
-        open_source(DATA / name / 'ref'), CACHE / name, named_techniques(','.join(DEFAULT_POOL))
-    )
+    return build_map(DATA / name / 'ref', CACHE / name)
 
 
 def images(name: str, part: str) -> list[np.ndarray]:

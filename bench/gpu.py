@@ -11,7 +11,7 @@ from bench.data import images, print_table
 from bench.networks import NETWORKS, loaded, milliseconds
 from bench.reference import torch_stages
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.runtime.batching import waiting_for
+from vpr_complement.runtime.batching import frames_to_fill
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
 
@@ -21,7 +21,7 @@ _TIMED, _BATCH = 384, 32
 def speed(technique: str) -> list[object]:
     """Time from the network's input on the host to its output there, and whole descriptions."""
     ours, plain = loaded('corridor', technique)
-    plain.stages = torch_stages(technique, 'cuda')
+    plain = plain.running_on(torch_stages(technique, 'cuda'))
     pictures = (images('corridor', 'query') * 4)[:_TIMED]
     inputs = [network_input(View(each)) for each in pictures]
     batches = [np.concatenate(inputs[n : n + _BATCH]) for n in range(0, _TIMED, _BATCH)]
@@ -32,13 +32,12 @@ def speed(technique: str) -> list[object]:
 
     bulk = loaded('corridor', technique, bulk=True)[0].stages
     one_of_many = partial(through, bulk)
-    one_of_many.waiting = waiting_for(bulk)
     pairs = [
         [lambda each=each: [through(each.stages, x) for x in inputs] for each in (plain, ours)],
         [lambda each=each: [each.describe(View(p)) for p in pictures] for each in (plain, ours)],
         [
             lambda: [through(plain.stages, batch) for batch in batches],
-            lambda: list(in_parallel(one_of_many, inputs)),
+            lambda: list(in_parallel(one_of_many, inputs, frames_to_fill(bulk))),
         ],
     ]
     times = [[milliseconds(work, _TIMED) for work in pair] for pair in pairs]

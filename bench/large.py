@@ -1,5 +1,6 @@
 """Large maps, of real descriptors that are each moved by a share of the gap between two others."""
 
+import dataclasses
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.data import image_map
-from vpr_complement.core.files import write_json
 from vpr_complement.geometry.places import PLACE
+from vpr_complement.maps.layout import technique_folder
 from vpr_complement.maps.map import MANIFEST, Map
-from vpr_complement.maps.record import technique_folder
 from vpr_complement.maps.search.rows import Rows
 from vpr_complement.maps.search.vectors import VectorIndex, hartley
 from vpr_complement.techniques.technique import unit
@@ -54,5 +54,5 @@ def large_map(name: str, techniques: Sequence[str], places: int, out: Path) -> M
     offsets = np.load(out / 'thumbnail_offsets.npy')
     np.save(out / 'thumbnail_offsets.npy', np.pad(offsets, (0, places + 1 - len(offsets)), 'edge'))
     kept = {technique: small.records[technique] for technique in techniques}
-    write_json(out / MANIFEST, small.manifest | {'techniques': kept})
+    dataclasses.replace(small.manifest, techniques=kept).write(out / MANIFEST)
     return Map(out)

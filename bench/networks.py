@@ -1,6 +1,5 @@
 """Each network against plain fp32 PyTorch on the same cores."""
 
-import copy
 import time
 from collections.abc import Callable
 
@@ -38,9 +37,7 @@ def loaded(
     ours = Loader(place_map.path, threads, bulk=bulk).technique(
         technique, place_map.records[technique]
     )
-    plain = copy.copy(ours)
-    plain.stages = torch_stages(technique)
-    return ours, plain
+    return ours, ours.running_on(torch_stages(technique))
 
 
 def speed(technique: str) -> list[object]:

@@ -12,7 +12,8 @@ from bench.data import CACHE, RADII, image_map, images, print_table
 from bench.large import enlarge, stored
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.top_k import spread, top
-from vpr_complement.maps.record import Loader, technique_folder
+from vpr_complement.maps.layout import technique_folder
+from vpr_complement.maps.record import Loader
 from vpr_complement.maps.search.index import Index
 from vpr_complement.maps.search.regions import RegionIndex
 from vpr_complement.maps.search.rows import Rows

@@ -182,7 +182,7 @@ class Drive:
 def _small_map(root: Path) -> Map:
     write_drive(root / 'street', Street(PLACES), ((float(x), clear) for x in range(PLACES)))
     techniques = {'hog': Hog(side=SIDE), 'cohog': CoHog(side=SIDE)}
-    return build_map(open_source(root / 'street'), root / 'map', techniques)
+    return build_map(root / 'street', root / 'map', techniques)
 
 
 def _misjudged(run: Path) -> int:

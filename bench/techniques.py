@@ -43,7 +43,7 @@ def main() -> None:
         figures = [summary['techniques'][name] for summary in summaries]
         recalls = (f'{f["recall_at_1"]:.3f} / {f["calibrated_recall_at_1"]:.3f}' for f in figures)
         cost = summaries[list(RADII).index('sped_small')]['latency_ms'][name]
-        rows.append([f'`{name}`', *recalls, f'{cost:.0f}', f'{record["descriptor_bytes"]:,}'])
+        rows.append([f'`{name}`', *recalls, f'{cost:.0f}', f'{record.descriptor_bytes:,}'])
     print_table(['Recall@1, raw / calibrated', *RADII, 'ms', 'Bytes a place'], rows)
 
     pools = sorted(

@@ -46,7 +46,7 @@ def test_stored_sketches_checkpoints_and_trained_techniques_still_serve(tmp_path
     with recording(log.path, Evaluator(log.info, log.places), log.places) as evaluator:
         assert evaluator.summary()['pairs'] == before['pairs']
     vpr('map', tmp_path / 'query', '--out', tmp_path / 'new', '--techniques', tmp_path / 'white')
-    assert Map(tmp_path / 'new').records['white']['shape'] == [81]
+    assert Map(tmp_path / 'new').records['white'].shape == [81]
 
 
 def test_stored_ninth_bits_still_sharpen_the_best_scores(tmp_path):

@@ -11,8 +11,6 @@ from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.map import MAP, Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.naming import named_techniques
-from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.synthetic.demo import clear, write_drive
 from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.hog import Hog
@@ -34,6 +32,13 @@ def test_too_many_places_are_refused_before_any_image_is_decoded(street, tmp_pat
         patch.delattr('vpr_complement.maps.building.keyframes.decode')
         assert 'at most 39 places' in refusal(*command)
     assert '20 places' in vpr(*command, '--spacing', 2)
+
+
+def test_the_library_takes_the_commands_flags_as_keywords(street, tmp_path):
+    built = build_map(str(street / 'ref'), str(tmp_path / 'map'), ['relief'], spacing=2)
+    assert (len(built.places), list(built.records)) == (20, ['relief'])
+    with pytest.raises(VprError, match='unknown setting spaceing'):
+        build_map(street / 'ref', tmp_path / 'other', 'relief', spaceing=2)
 
 
 def test_turning_on_the_spot_makes_places():
@@ -61,9 +66,7 @@ def test_an_interrupted_map_resumes_where_it_stopped(street, tmp_path):
             yield item
 
     def build():
-        build_map(
-            open_source(street / 'ref'), tmp_path, named_techniques('hog,cohog'), progress=progress
-        )
+        build_map(street / 'ref', tmp_path, 'hog,cohog', progress=progress)
 
     with pytest.raises(KeyboardInterrupt):
         build()

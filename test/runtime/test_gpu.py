@@ -1,5 +1,6 @@
 """The GPU's path. Without a GPU it runs on the CPU's kernels, which leaves out CUDA graphs."""
 
+import dataclasses
 import os
 import shutil
 import threading
@@ -15,15 +16,16 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.building.describing import Describer
-from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
+from vpr_complement.maps.layout import network_file
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.probe import probe
-from vpr_complement.maps.record import Loader, network_file
+from vpr_complement.maps.record import Loader
 from vpr_complement.runtime import batching, gpu
 from vpr_complement.runtime.processors import Processors, is_on_gpu, provider_of, try_provider
 from vpr_complement.runtime.quantization import compiler
 from vpr_complement.runtime.session import Session
+from vpr_complement.runtime.traits import NetworkTraits, gpu_file
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.synthetic.demo import write_drive
@@ -32,6 +34,7 @@ from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.view import View
 
 NETWORKS = ('gem', 'pyramid', 'dino_vlad')
+FP32 = NetworkTraits(False, False, False, False)
 
 
 @pytest.fixture
@@ -58,9 +61,8 @@ def loaded(root, **options):
 def by_the_gpus_files_on_a_cpu(root, name):
     """Give a technique that runs them one by one, a frame at a time."""
     technique = TECHNIQUES[name]()
-    files = (gpu.gpu_file(network_file(root, each.name)) for each in technique.chain)
-    technique.stages = list(map(Session, files))
-    return technique
+    files = (gpu_file(network_file(root, each.name)) for each in technique.chain)
+    return technique.running_on(map(Session, files))
 
 
 @pytest.mark.networks
@@ -89,9 +91,15 @@ def test_frames_from_many_threads_each_get_their_own_output(device, corridor_map
 @pytest.mark.networks
 def test_a_frames_descriptor_does_not_depend_on_its_batch(device, data, corridor_map):
     frames = list(open_source(data / 'corridor/query').frames())[:50:10]
-    describer = Describer(corridor_map, {n: Map(corridor_map).records[n] for n in NETWORKS})
-    together = list(in_parallel(describer, frames))
-    assert describer.waiting == 3 * batching.BATCH
+    asked = []
+
+    def mapper(work, items, extra_threads):
+        asked.append(extra_threads)
+        return in_parallel(work, items, extra_threads)
+
+    describer = Describer(corridor_map, {n: Map(corridor_map).records[n] for n in NETWORKS}, mapper)
+    together = list(describer.describe_all(frames))
+    assert asked == [3 * batching.BATCH]
     for name, alone in describer(frames[3]).items():
         assert (alone == together[3][name]).all()
 
@@ -112,7 +120,7 @@ def test_heads_share_a_frames_trunk(device, corridor_map, monkeypatch):
 @pytest.mark.networks
 def test_networks_without_a_gpus_form_stay_on_the_cpu(device, corridor_map, tmp_path):
     root = shutil.copytree(corridor_map, tmp_path / 'map')
-    gpu.gpu_file(network_file(root, 'resnet50_gem')).unlink()
+    gpu_file(network_file(root, 'resnet50_gem')).unlink()
     on_gpu = {n: isinstance(t.stages[0], gpu.GpuSession) for n, t in loaded(root).items()}
     assert on_gpu == {'gem': False, 'pyramid': True, 'dino_vlad': True}
 
@@ -120,8 +128,7 @@ def test_networks_without_a_gpus_form_stay_on_the_cpu(device, corridor_map, tmp_
 @pytest.mark.networks
 def test_a_map_built_in_batches_is_served_on_a_cpu(device, street, tmp_path, monkeypatch):
     source = open_source(street / 'ref')
-    techniques = {name: TECHNIQUES[name]() for name in ('gem', 'vgg_vlad')}
-    built = build_map(source, tmp_path / 'map', techniques, KeyframePolicy(10.0))
+    built = build_map(street / 'ref', tmp_path / 'map', ['gem', 'vgg_vlad'], spacing=10)
     monkeypatch.setattr(gpu, 'PROVIDER', 'none')
     matcher, stamps = Matcher(built), built.places.rows['stamp'].tolist()
     assert len(stamps) > batching.BATCH
@@ -141,14 +148,14 @@ def dark_map(tmp_path_factory):
     write_drive(root / 'ref', Street(8), ((float(x), night) for x in range(8)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compiler, 'ranks_alike', lambda *_: True)
-        built = build_map(open_source(root / 'ref'), root / 'map', {'gem': TECHNIQUES['gem']()})
+        built = build_map(root / 'ref', root / 'map', 'gem')
     stored = np.load(root / 'map/techniques/gem/probe.npy')
     assert by_the_gpus_files_on_a_cpu(built.path, 'gem').descriptor(probe()) @ stored < 0.9
     return built
 
 
 def as_in_version_0_2(record):
-    return {k: v for k, v in record.items() if k not in ('probe_input', 'gpu_fingerprint')}
+    return dataclasses.replace(record, probe_input=None, gpu_fingerprint=None, traits={})
 
 
 @pytest.mark.networks
@@ -181,7 +188,7 @@ def test_changed_gpu_weights_and_a_gpu_that_miscalculates_are_not_used(
     monkeypatch.setattr(gpu.GpuSession, '__call__', lambda *given: run(*given)[:, ::-1])
     assert not is_on_gpu(Loader(root).technique('gem', record).stages)
     assert 'the GPU does not describe a test image as the CPU does' in caplog.text
-    with gpu.gpu_file(network_file(root, 'resnet50_gem')).open('r+b') as file:
+    with gpu_file(network_file(root, 'resnet50_gem')).open('r+b') as file:
         file.seek(10**6)
         file.write(bytes(8))
     with pytest.raises(VprError, match='weights for a GPU have changed'):
@@ -221,14 +228,14 @@ def test_each_release_gets_just_the_options_that_it_knows(tmp_path, monkeypatch,
     for name in ('fp32.onnx', 'fp16.gpu.onnx'):
         (tmp_path / name).touch()
     for name in ('fp32.onnx', 'fp16.onnx'):
-        assert provider_of(Processors().stages([tmp_path / name])) == 'CUDAExecutionProvider'
+        assert provider_of(Processors().stages({tmp_path / name: FP32})) == 'CUDAExecutionProvider'
     assert set(accepted) == {'enable_cuda_graph', 'cudnn_conv_algo_search', *known}
     assert accepted.get('use_tf32') == 0 or os.environ['NVIDIA_TF32_OVERRIDE'] == '0'
 
 
 def test_a_gpu_that_fails_to_load_is_reported_once_unless_it_was_hidden(monkeypatch, caplog):
     pretend_cuda(monkeypatch, '1.20.1', ['use_tf32'], 'the driver is too old')
-    processors, models = Processors(), [Path(get_example('sigmoid.onnx'))]
+    processors, models = Processors(), {Path(get_example('sigmoid.onnx')): FP32}
     for _ in range(2):
         assert provider_of(processors.stages(models)) == 'CPUExecutionProvider'
     with pytest.raises(VprError, match='the driver is too old'):
@@ -237,6 +244,23 @@ def test_a_gpu_that_fails_to_load_is_reported_once_unless_it_was_hidden(monkeypa
     assert try_provider() == provider_of(Processors().stages(models)) == 'CPUExecutionProvider'
     (warning,) = caplog.messages
     assert warning.endswith('on the GPU: the driver is too old; it runs on the CPU instead')
+
+
+def test_a_map_records_its_networks_traits_and_is_not_searched_for_them(
+    street, tmp_path, monkeypatch
+):
+    from onnx import TensorProto, helper, save
+
+    image, out = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 3, 8, 8]) for n in 'xy')
+    graph = helper.make_graph([helper.make_node('MatMul', 'xx', 'y')], 'square', [image], [out])
+    opsets = [helper.make_opsetid('', 18)]
+    save(helper.make_model(graph, opset_imports=opsets, ir_version=8), tmp_path / 'square.onnx')
+    monkeypatch.setenv('XDG_CACHE_HOME', str(tmp_path))
+    built = build_map(street / 'ref', tmp_path / 'map', [tmp_path / 'square.onnx'], spacing=10)
+    (traits,) = built.records['square'].traits.values()
+    assert traits == dataclasses.replace(FP32, multiplies_matrices=True)
+    monkeypatch.delattr(NetworkTraits, 'from_files')
+    assert Matcher(built).names == ['square']
 
 
 def test_a_matcher_names_the_provider_of_each_technique(corridor_map, monkeypatch):

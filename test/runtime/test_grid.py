@@ -3,20 +3,19 @@
 import numpy as np
 import pytest
 
-from vpr_complement.maps.record import network_file
+from vpr_complement.maps.layout import network_file
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.quantization import compiler
-from vpr_complement.runtime.session import NO_OVERFLOW, Session
+from vpr_complement.runtime.session import Session
+from vpr_complement.runtime.traits import NetworkTraits
 from vpr_complement.runtime.weights import InMemory
 from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
 
-MARK = NO_OVERFLOW.encode()
 
-
-def on_exact_kernels(model):
-    return Session(model.read_bytes().replace(MARK, MARK.upper()))
+def as_in_a_map(model):
+    return Session(model, cannot_overflow=NetworkTraits.from_files(model).cannot_overflow)
 
 
 def largest_partial_sum(model):
@@ -39,9 +38,9 @@ def test_a_maps_networks_take_the_quick_kernels_and_answer_as_the_exact_ones_do(
     for chain in (['resnet50_trunk', 'resnet50_gem'], ['dinov2_tokens']):
         batch = image
         for model in (network_file(corridor_map, name) for name in chain):
-            assert MARK in model.read_bytes()
-            expected = on_exact_kernels(model)(batch)
-            assert (Session(model)(batch) == expected).all()
+            assert NetworkTraits.from_files(model).cannot_overflow
+            expected = Session(model)(batch)
+            assert (as_in_a_map(model)(batch) == expected).all()
             batch = expected
 
 
@@ -58,7 +57,7 @@ def compiled(layers, folder, monkeypatch):
     network = Network('own', InMemory(module, 'a test', ''), input_shape=(1, 3, 8, 8))
     compiler.compile_network(network, batches, folder / 'own.onnx')
     expected = module(torch.from_numpy(batches[0])).detach().numpy()
-    assert Session(folder / 'own.onnx')(batches[0]) == pytest.approx(expected, rel=0.03)
+    assert as_in_a_map(folder / 'own.onnx')(batches[0]) == pytest.approx(expected, rel=0.03)
     return folder / 'own.onnx'
 
 
@@ -72,7 +71,7 @@ def test_no_input_can_overflow_a_marked_network(kind, tmp_path, monkeypatch):
         layers = [nn.Conv2d(3, 15, 3), nn.ReLU(), nn.Conv2d(15, 96, 1), nn.ReLU()]
         layers += [nn.Conv2d(96, 96, 3, groups=2), nn.Conv2d(96, 16, 3, padding=1)]
     model = compiled(layers, tmp_path, monkeypatch)
-    assert MARK in model.read_bytes()
+    assert NetworkTraits.from_files(model).cannot_overflow
     assert 30_000 < largest_partial_sum(model) < 2**15
 
 
@@ -83,4 +82,4 @@ def test_a_network_with_weights_on_other_grids_keeps_the_exact_kernels(tmp_path,
     # The quantiser rewrites a layer on flat vectors, and then picks its grid itself.
     model = compiled([nn.Linear(8, 8), nn.Flatten(), nn.Linear(192, 16)], tmp_path, monkeypatch)
     assert largest_partial_sum(model) >= 2**15
-    assert MARK not in model.read_bytes()
+    assert not NetworkTraits.from_files(model).cannot_overflow

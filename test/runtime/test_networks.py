@@ -1,6 +1,5 @@
 """The accelerated networks against plain PyTorch."""
 
-import copy
 import math
 import os
 import subprocess
@@ -12,12 +11,12 @@ from scipy.spatial.distance import pdist
 from support import start_vpr, summary
 
 from vpr_complement.core.parallel import in_parallel
+from vpr_complement.maps.layout import network_file
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.record import Loader, network_file
+from vpr_complement.maps.record import Loader
 from vpr_complement.runtime.export import exported
 from vpr_complement.runtime.quantization import compiler
-from vpr_complement.runtime.session import Session
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.synthetic.street import Street
@@ -37,15 +36,14 @@ def plain(corridor_map):
 
     place_map, techniques = Map(corridor_map), {}
     for name in NETWORKS:
-        techniques[name] = Loader(corridor_map).technique(name, place_map.records[name])
-        techniques[name].stages = torch_stages(name)
+        technique = Loader(corridor_map).technique(name, place_map.records[name])
+        techniques[name] = technique.running_on(torch_stages(name))
     return techniques
 
 
 @pytest.mark.parametrize('name', NETWORKS)
 def test_the_export_computes_what_pytorch_does(plain, name):
-    ours, image = copy.copy(plain[name]), Street(5).view(2)
-    ours.stages = [Session(exported(network)) for network in TECHNIQUES[name].chain]
+    ours, image = plain[name].in_fp32(), Street(5).view(2)
     assert ours.infer(View(image)) == pytest.approx(plain[name].infer(View(image)), abs=2e-3)
 
 

@@ -16,8 +16,7 @@ from support import ROOT, needs, refusal, summary, vpr
 from vpr_complement.core.errors import VprError
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.naming import named_techniques
-from vpr_complement.runtime.export import exported, module_of
-from vpr_complement.runtime.session import Session
+from vpr_complement.runtime.export import module_of
 from vpr_complement.runtime.torch_hub import HUB_FILES, REVISIONS
 from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.regionvlad import strongest_regions
@@ -39,8 +38,7 @@ def own_cache(tmp_path, monkeypatch):
 def ready(entry):
     (technique,) = named_techniques(entry).values()
     technique.check()
-    technique.stages = [Session(exported(network)) for network in technique.networks]
-    return technique
+    return technique.in_fp32()
 
 
 def in_torch(entry, batch):
@@ -111,7 +109,7 @@ def test_amosnet_matches_opencvs_importer_and_vpr_benchs_cells(tmp_path, street,
         vpr('map', street / 'ref', '--out', tmp_path / 'map', '--techniques', f'{name}={weights}')
         vpr('evaluate', tmp_path / 'map', street / 'ref', '--out', tmp_path / 'run', '--radius', 0)
         assert summary(tmp_path / 'run')['techniques'][name]['recall_at_1'] == 1
-        assert Map(tmp_path / 'map').records[name]['weights'][0].startswith('net.caffemodel@')
+        assert Map(tmp_path / 'map').records[name].weights[0].startswith('net.caffemodel@')
 
 
 def plain_regions(features, count):

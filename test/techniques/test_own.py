@@ -17,8 +17,6 @@ from support import ROOT, refusal, summary, vpr
 from vpr_complement.core.errors import VprError
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.naming import entries, named_techniques
-from vpr_complement.runtime.export import exported
-from vpr_complement.runtime.session import Session
 from vpr_complement.techniques.plugins.python_class import OwnCode
 from vpr_complement.techniques.view import View
 
@@ -82,8 +80,7 @@ def test_the_pages_commands_run():
 )
 def test_a_model_gets_the_pixels_that_its_input_asks_for(shape, kind, expected):
     write_model(shape, kind)
-    technique = named_techniques('model.onnx')['model']
-    technique.stages = [Session(exported(technique.networks[0]))]
+    technique = named_techniques('model.onnx')['model'].in_fp32()
     pixels = technique.infer(View(np.full((30, 40, 3), (0, 0, 255), np.uint8)))
     assert (pixels[2, 2] if kind == 2 else pixels[:, 2, 2]) == pytest.approx(expected, abs=1e-5)
 

@@ -7,7 +7,6 @@ from scipy import ndimage, stats
 
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.naming import named_techniques
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.detect import open_source
@@ -91,9 +90,7 @@ def test_relief_hardly_changes_with_the_light_and_is_empty_without_any():
 @pytest.mark.networks
 def test_hog_cohog_and_calc_reproduce_the_published_matches_on_corridor(data, tmp_path):
     listed = f'hog,cohog,calc={data}/weights/calc_third_party.onnx'
-    matcher = Matcher(
-        build_map(open_source(data / 'corridor/ref'), tmp_path, named_techniques(listed))
-    )
+    matcher = Matcher(build_map(data / 'corridor/ref', tmp_path, listed))
     matches = [
         matcher.match(decode(f.picture)) for f in open_source(data / 'corridor/query').frames()
     ]

@@ -153,9 +153,9 @@ def test_gem_learns_its_exponent_and_runs_at_the_size_of_thumbnails(data, tmp_pa
     assert any(0 < abs(each.item() - 3) < 0.1 for each in scalars if each.size == 1)
     vpr('map', drives[0], '--out', tmp_path / 'map', '--techniques', tmp_path / 'tuned')
     record = Map(tmp_path / 'map').records['tuned']
-    assert record['settings'] == {'height': 64, 'width': 128}
-    assert 'microsoft/resnet-50' in record['weights'][0]
-    assert 'fine-tuned' in record['weights'][0]
+    assert record.settings == {'height': 64, 'width': 128}
+    assert 'microsoft/resnet-50' in record.weights[0]
+    assert 'fine-tuned' in record.weights[0]
 
 
 def test_what_cannot_be_trained_stops_before_anything_is_written(drives, street, tmp_path):

@@ -31,4 +31,4 @@ def run(arguments: argparse.Namespace) -> None:
         new = renew(old, source, out, settings, mapper, progress)
     places = f'{len(new.places)} places ({len(new.places) - len(old.places)} new)'
     print(f'Map: {arguments.out}, {len(new.appearances)} appearances of {places}')
-    print_faults(new.manifest['faults'])
+    print_faults(new.manifest.faults)

@@ -10,8 +10,6 @@ from rich.table import Table
 from rich.text import Text
 
 from vpr_complement.maps.naming import FORMS, named_techniques
-from vpr_complement.runtime.export import exported
-from vpr_complement.runtime.session import Session
 from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.plugins.python_class import OwnCode, entry_points
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
@@ -80,7 +78,7 @@ def _row(name: str, technique: Technique) -> dict[str, Any]:
 
 def _checked(name: str, technique: Technique) -> dict[str, Any]:
     technique.check()
-    technique.stages = [Session(exported(network)) for network in technique.networks]
+    technique = technique.in_fp32()
     row = _row(name, technique) | {'ready': True, 'missing': ''}
     is_own_class = isinstance(technique, OwnCode)
     # A built-in technique that must be fitted cannot describe anything until there is a map.

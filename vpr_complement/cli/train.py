@@ -10,9 +10,10 @@ from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS, named_techniques, paths_in
+from vpr_complement.maps.trained import TRAINED_TECHNIQUE
 from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.source import SourceOptions
-from vpr_complement.training.trainer import TRAINED_TECHNIQUE, Trainer, TrainingSettings
+from vpr_complement.training.trainer import Trainer, TrainingSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

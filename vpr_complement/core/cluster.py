@@ -5,7 +5,10 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import Mapper, in_parallel
@@ -48,9 +51,10 @@ def workers(scheduler: str | None) -> Iterator[Mapper]:
             except Exception as error:  # Whatever befell the worker or the connection.
                 raise VprError(f'the cluster at {scheduler} failed: {error!r}') from error
 
-    def on_cluster(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        # Dask runs a dead worker's tasks again elsewhere.
-        submitted = (client.submit(_run, work, _Opaque(item), pure=False) for item in items)
+    def on_cluster(work: Any, items: Iterable[Any], extra_threads: int = 0) -> Iterator[Any]:
+        # The workers have threads of their own. Dask runs a dead worker's tasks again elsewhere,
+        # and `partial` keeps it from searching an item for tasks.
+        submitted = (client.submit(_run, partial(work, item), pure=False) for item in items)
         pending = deque(itertools.islice(submitted, 4 * threads()))
         while pending:
             pending.extend(itertools.islice(submitted, 1))
@@ -60,15 +64,6 @@ def workers(scheduler: str | None) -> Iterator[Mapper]:
         yield on_cluster
 
 
-class _Opaque:
-    """Keeps Dask from searching an item for tasks."""
-
-    def __init__(self, item: Any) -> None:
-        self.item = item
-
-
-def _run(work: Callable[[Any], Any], wrapped: _Opaque) -> Any:
-    from threadpoolctl import threadpool_limits
-
+def _run(task: Callable[[], Any]) -> Any:
     threadpool_limits(1)  # As on local cores, so that the results are the same.
-    return work(wrapped.item)
+    return task()

@@ -8,19 +8,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar('Item')
 Result = TypeVar('Result')
 
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-"""Does some work on each item, and gives the results in order."""
 Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
 """Wraps the items of a step, given its description and their number."""
 
 _loading = threading.Lock()
+
+
+class Mapper(Protocol):
+    """`in_parallel`, or something that does its job elsewhere, such as on a cluster."""
+
+    def __call__(self, work: Any, items: Iterable[Any], extra_threads: int = 0) -> Iterator[Any]:
+        """Do the work on each item, and give the results in order."""
 
 
 def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
@@ -67,13 +72,15 @@ def keep_freed_memory() -> None:
             mallopt(option, megabytes << 20)
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], extra_threads: int = 0
+) -> Iterator[Result]:
     """Map over the items with one thread a core, reading only a few items ahead.
 
     Each item is worked on by a single thread, so its result is the same on any number of cores.
-    Work that keeps items waiting, as for a GPU, says how many in its attribute `waiting`.
+    Work that spends its time waiting, as for a GPU, needs `extra_threads` to keep the cores busy.
     """
-    threads = cores() + getattr(work, 'waiting', 0)
+    threads = cores() + extra_threads
     pending: deque[Future[Result]] = deque()
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         for item in items:

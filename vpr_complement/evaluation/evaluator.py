@@ -25,7 +25,7 @@ Illustrate = Callable[[FrameRecord], dict[str, bytes]]
 def describe_run(place_map: Map, source: str, scoring: ScoringSettings, *, route: bool) -> RunInfo:
     """Describe a run against a map."""
     techniques = {
-        name: {key: record[key] for key in ('weights', 'descriptor_bytes')}
+        name: {'weights': record.weights, 'descriptor_bytes': record.descriptor_bytes}
         for name, record in place_map.records.items()
     }
     radius = place_map.places.radius(scoring.radius)

@@ -20,16 +20,17 @@ from vpr_complement.evaluation.figures import Figures
 from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
 from vpr_complement.longterm.manifest import Manifest, Recording
 from vpr_complement.maps.building.describing import ROWS, Describer, describe_places, rows_in
-from vpr_complement.maps.building.fitting import Fitter, check_weights
+from vpr_complement.maps.building.fitting import Fitter
 from vpr_complement.maps.building.keyframes import Keyframes, select_keyframes
-from vpr_complement.maps.layout import technique_files
+from vpr_complement.maps.layout import INDEXES, technique_files, technique_folder
+from vpr_complement.maps.manifest import Records, records_from_json
 from vpr_complement.maps.naming import named_techniques
-from vpr_complement.maps.record import INDEXES, Record, technique_folder
-from vpr_complement.maps.trained import TRAINED, read_trained
+from vpr_complement.maps.record import store
+from vpr_complement.maps.trained import TRAINED, TRAINED_TECHNIQUE, read_trained
 from vpr_complement.sources.detect import open_beside, open_source, open_sources
 from vpr_complement.sources.source import Source
 from vpr_complement.techniques.technique import Technique
-from vpr_complement.training.trainer import TRAINED_TECHNIQUE, Trainer
+from vpr_complement.training.trainer import Trainer
 
 _WORK = 'work'
 _EARLIEST = date(1990, 1, 1)
@@ -41,7 +42,7 @@ def work_contents(folder: Path) -> Iterator[Path]:
     work = folder / _WORK
     if {'techniques', 'exact', 'train'} <= set(read_json(work / PLAN)):
         yield from (work / PLAN, work / 'records.json')
-        for name, record in read_json(work / 'records.json').items():
+        for name, record in records_from_json(read_json(work / 'records.json')).items():
             yield from technique_files(work, name, record)
             for each in work.glob(f'recordings/{_HEX}'):
                 yield from (
@@ -72,7 +73,8 @@ class Benchmark:
         """Refuse, before anything is written, what cannot be run."""
         self._manifest, self._mapper, self._progress, self._say = manifest, mapper, progress, say
         self._techniques = self._named()
-        check_weights(self._techniques)
+        for technique in self._techniques.values():
+            technique.check()
         self._first = open_source(manifest.galleries[0].path, manifest.source)
         self._keys: dict[Path, str] = {}
         self._dates: dict[Recording, date] = {}
@@ -99,7 +101,7 @@ class Benchmark:
         for gallery, query in cells:
             self._check_overlap(gallery, query)
         self.records = self._fit()
-        describer = Describer(self._work, self.records)
+        describer = Describer(self._work, self.records, self._mapper)
         for each in recordings:
             self._describe(each, describer)
         return self._score(cells)
@@ -147,7 +149,7 @@ class Benchmark:
                 f'the poses of {query.path} come nowhere within {radius:g} m of {gallery.path}'
             )
 
-    def _fit(self) -> dict[str, Record]:
+    def _fit(self) -> Records:
         manifest, file = self._manifest, self._work / 'records.json'
         if not file.exists():
             techniques = dict(self._techniques)
@@ -156,8 +158,12 @@ class Benchmark:
                     techniques[f'{name}_trained'] = self._trained(name, fresh)
             gallery = self._surveyed(manifest.galleries[0])
             fitter = Fitter(self._work, gallery, exact=manifest.settings.exact)
-            write_json(file, {name: fitter.fit(name, each) for name, each in techniques.items()})
-        return dict(read_json(file))
+            records = {
+                name: dataclasses.asdict(store(self._work, name, fitter.fit(technique)))
+                for name, technique in techniques.items()
+            }
+            write_json(file, records)
+        return records_from_json(read_json(file))
 
     def _trained(self, name: str, technique: Technique) -> Technique:
         manifest, out = self._manifest, self._work / 'trained' / name
@@ -176,12 +182,10 @@ class Benchmark:
         rows = rows_in(folder, self.records, exact=self._manifest.settings.exact)
         if min(map(len, rows.values())) < len(places_in(folder)):
             self._say(f'Describing {recording.name}')
-            describe_places(
-                self._surveyed(recording), describer, rows, self._mapper, self._progress
-            )
+            describe_places(self._surveyed(recording), describer.describe_all, rows, self._progress)
         if recording in self._manifest.galleries and not (folder / 'indexed').exists():
             for name, record in self.records.items():
-                INDEXES[record['index']].write(rows[name].path.parent, rows[name])
+                INDEXES[record.index].write(rows[name].path.parent, rows[name])
             (folder / 'indexed').touch()
 
     def _score(self, pairs: list[tuple[Recording, Recording]]) -> list[Result]:

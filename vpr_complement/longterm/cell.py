@@ -14,7 +14,8 @@ from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.building.describing import rows_in
-from vpr_complement.maps.record import Record, open_index
+from vpr_complement.maps.layout import open_indexes
+from vpr_complement.maps.manifest import Records
 
 PLACES = 'places.npy'
 
@@ -25,7 +26,7 @@ class Cell:
 
     gallery: Path
     query: Path
-    records: dict[str, Record]
+    records: Records
     radii: list[float]
     exact: bool
     name: str
@@ -39,10 +40,7 @@ def places_in(folder: Path) -> Places:
 def score(cell: Cell) -> list[Figures]:
     """Give the figures at each radius. Pairs are fused with weights from earlier frames only."""
     places, queries = places_in(cell.gallery), places_in(cell.query)
-    indexes = {
-        name: open_index(cell.gallery, name, record, len(places))
-        for name, record in cell.records.items()
-    }
+    indexes = open_indexes(cell.gallery, cell.records, len(places))
     rows = rows_in(cell.query, cell.records, exact=cell.exact)
     calibrators, check = Calibrators(), TruthCheck(places, max(cell.radii))
     scorers = [

@@ -1,6 +1,7 @@
 """A new map from an old one and a newer recording. The old one is only read."""
 
 import bisect
+import dataclasses
 import hashlib
 import math
 import shutil
@@ -12,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import write_json
 from vpr_complement.core.output import is_vacant, writing
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.core.records import Pose
@@ -23,8 +23,9 @@ from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.longterm.trusted_frames import trusted_frames
 from vpr_complement.maps.building.describing import Describer, describe_places, rows_in
 from vpr_complement.maps.building.keyframes import select_keyframes
-from vpr_complement.maps.map import MANIFEST, MAP, VERSION, Map, reading
-from vpr_complement.maps.record import open_index, technique_folder
+from vpr_complement.maps.layout import model_files, open_indexes, technique_folder
+from vpr_complement.maps.manifest import VERSION
+from vpr_complement.maps.map import MANIFEST, MAP, Map, reading
 from vpr_complement.maps.search.index import Index
 from vpr_complement.maps.search.rows import Rows, save
 from vpr_complement.sources.source import Source
@@ -70,7 +71,7 @@ def renew(
             trusted_frames(old, source, radius, progress, trust_truth=settings.trust_truth)
         )
         chosen = _assign(old, source, [frame[:2] for frame in frames if frame[2]], radius)
-        describer = Describer(old.path, old.records)
+        describer = Describer(old.path, old.records, mapper)
         scratch = root / 'work'
         scratch.mkdir()
         pictures = scratch / 'pictures'
@@ -95,15 +96,12 @@ def renew(
         _write_thumbnails(old, root, pictures, np.array(sizes), new)
         pictures.unlink()
         with reading(old.path):
-            indexes = {
-                name: open_index(old.path, name, record, len(old.appearances))
-                for name, record in old.records.items()
-            }
+            indexes = open_indexes(old.path, old.records, len(old.appearances))
             _copy_techniques(old, root, indexes)
         room = _room(root, indexes, len(places), settings.max_size)
 
-        rows = rows_in(scratch, old.records, exact=old.manifest['exact'])
-        describe_places(found, describer, rows, mapper, progress)
+        rows = rows_in(scratch, old.records, exact=old.manifest.exact)
+        describe_places(found, describer.describe_all, rows, progress)
         kept = _keep(old.appearances, owners, indexes, rows, room)
         for name, index in indexes.items():
             index.write(technique_folder(root, name), rows[name], index, kept)
@@ -112,14 +110,14 @@ def renew(
         digest = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
         identity = int.from_bytes(digest.digest()[:4], 'big')
         faults = found.faults + Counter({_IN_DOUBT: sum(not frame[2] for frame in frames)})
-        changes = {
-            'faults': faults,
-            'truth_checked': old.manifest.get('truth_checked', not old.ancestors),
-            'version': VERSION,
-            'map_id': identity,
-            'ancestors': old.lineage,
-        }
-        write_json(root / MANIFEST, old.manifest | changes)
+        dataclasses.replace(
+            old.manifest,
+            version=VERSION,
+            map_id=identity,
+            faults=dict(faults),
+            ancestors=old.lineage,
+            truth_checked=old.manifest.truth_checked or not old.ancestors,
+        ).write(root / MANIFEST)
     return Map(out)
 
 
@@ -158,15 +156,15 @@ def _write_thumbnails(
 
 
 def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
-    if (old.path / 'networks').exists():
-        shutil.copytree(old.path / 'networks', root / 'networks')
+    """Copy all of each technique's files but the arrays that have a row for each appearance."""
+    files: set[Path] = set()
     for name, index in indexes.items():
-        technique_folder(root, name).mkdir(parents=True)
-        fitted = (f'fitted_{key}' for key in old.records[name]['fitted'])
-        for array in ('probe', *fitted, *index.shared):
-            shutil.copyfile(
-                *(technique_folder(at, name) / f'{array}.npy' for at in (old.path, root))
-            )
+        files.update(model_files(Path(), name, old.records[name]))
+        files.update(technique_folder(Path(), name) / f'{array}.npy' for array in index.shared)
+    for file in files:
+        if (old.path / file).exists():  # Not every network has a GPU form.
+            (root / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(old.path / file, root / file)
 
 
 def _room(root: Path, indexes: dict[str, Index], places: int, megabytes: float) -> int:

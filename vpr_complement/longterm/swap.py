@@ -10,10 +10,10 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import SCRATCH
 from vpr_complement.core.records import Match, Pose, Similarities
 from vpr_complement.evaluation.truth_check import CAUSES, check_matches
+from vpr_complement.maps.layout import open_indexes
 from vpr_complement.maps.link import previous
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.record import open_index
 
 
 def swap(link: Path, target: Path) -> Map:
@@ -23,7 +23,7 @@ def swap(link: Path, target: Path) -> Map:
         if path.exists() and not path.is_symlink():
             raise VprError(f'{path} is no link; choose a new name for one, and launch with it')
     Matcher(new).verify()
-    if new.ancestors and not new.manifest.get('truth_checked'):
+    if new.ancestors and not new.manifest.truth_checked:
         _check_renewal(new)
     if link.exists():
         old = Map(link.resolve())
@@ -48,10 +48,7 @@ def _check_renewal(place_map: Map) -> None:
     """Compare a renewed map's later images with its first ones, as `vpr renew` does beforehand."""
     owners, places = place_map.appearances.astype(int), place_map.places
     first = int(np.argmax(np.diff(owners, append=-1) <= 0)) + 1  # The first are in order of place.
-    indexes = {
-        name: open_index(place_map.path, name, record, len(owners))
-        for name, record in place_map.records.items()
-    }
+    indexes = open_indexes(place_map.path, place_map.records, len(owners))
 
     def frames() -> Iterator[tuple[int, Pose, dict[str, Match]]]:
         for row in range(first, len(owners)):

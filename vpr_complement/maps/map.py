@@ -3,30 +3,25 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import read_json
 from vpr_complement.core.output import OutputKind
-from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.geometry.places import Places
-from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.layout import technique_files
+from vpr_complement.maps.manifest import VERSION, MapManifest
 
-VERSION = 2
 MANIFEST = 'map.json'
-PLAN = 'building.json'
 _PLACE_FILES = ('places.npy', 'appearances.npy', 'thumbnails.bin', 'thumbnail_offsets.npy')
 
 
 def _map_contents(folder: Path) -> Iterator[Path]:
-    manifest = read_json(folder / MANIFEST)
-    if {'version', 'map_id', 'sampling', 'techniques'} <= set(manifest):
-        yield from (folder / name for name in (MANIFEST, *_PLACE_FILES))
-        for name, record in manifest['techniques'].items():
-            yield from technique_files(folder, name, record)
+    manifest = MapManifest.from_json(read_json(folder / MANIFEST))
+    yield from (folder / name for name in (MANIFEST, *_PLACE_FILES))
+    for name, record in manifest.techniques.items():
+        yield from technique_files(folder, name, record)
 
 
 MAP = OutputKind('map', MANIFEST, _map_contents)
@@ -37,7 +32,7 @@ def reading(path: Path, what: str = 'map') -> Iterator[None]:
     """Turn any failure to make sense of a stored file into one error that names its folder."""
     try:
         yield
-    except (OSError, EOFError, ValueError, KeyError, TypeError, IndexError) as error:
+    except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise VprError(f'the {what} {path} is damaged: {type(error).__name__}: {error}') from error
 
 
@@ -55,24 +50,20 @@ class Map:
                 f'there is no map at {path}; build one with: vpr map SOURCE --out {path}'
             )
         with reading(path):
-            manifest = read_json(path / MANIFEST)
-            if manifest['version'] > VERSION:
+            content = read_json(path / MANIFEST)
+            if content['version'] > VERSION:
                 raise VprError(f'the map {path} is from a newer release of vpr_complement; upgrade')
-            self.map_id = int(manifest['map_id'])
-            self.frame_id = str(manifest['frame_id'] or 'map')
-            self.origin = Geodetic(*manifest['origin']) if manifest['origin'] else None
-            self.is_route = bool(manifest['is_route'])
-            self.sampling = KeyframePolicy(**manifest['sampling'])
-            self.records: dict[str, dict[str, Any]] = dict(manifest['techniques'])
+            self.manifest = manifest = MapManifest.from_json(content)
             self.places = Places(np.load(path / 'places.npy', allow_pickle=False))
             self._offsets = np.load(path / 'thumbnail_offsets.npy', allow_pickle=False)
-            self.ancestors = [int(each) for each in manifest.get('ancestors', [])]
-            """The ids of the maps that this one was renewed from, oldest first."""
             self.appearances = np.arange(len(self.places))
-            """The place of each row of descriptors."""
-            if self.ancestors:
+            """The place of each row of descriptors. A renewed map has several rows for a place."""
+            if manifest.ancestors:
                 self.appearances = np.load(path / 'appearances.npy', allow_pickle=False)
-        self.manifest: dict[str, Any] = manifest
+        self.map_id, self.ancestors = manifest.map_id, manifest.ancestors
+        self.frame_id, self.origin = manifest.frame_id or 'map', manifest.origin
+        self.is_route, self.sampling = manifest.is_route, manifest.sampling
+        self.records = manifest.techniques
 
     def choose(self, names: Iterable[str] | None = None) -> list[str]:
         """Check that the map holds these techniques, and sort them. None means all of them."""
@@ -94,7 +85,7 @@ class Map:
         """Group the techniques that share their first network, and so should share a process."""
         groups: dict[tuple[str, ...] | str, list[str]] = {}
         for name in names:
-            groups.setdefault(tuple(self.records[name]['networks'][:1]) or name, []).append(name)
+            groups.setdefault(tuple(self.records[name].networks[:1]) or name, []).append(name)
         return list(groups.values())
 
     def check_frame(self, frame_id: str | None, geodetic: bool, where: object) -> None:
@@ -103,7 +94,7 @@ class Map:
             raise VprError(
                 f'{where} gives latitudes, but the map {self.path} was built without any'
             )
-        if frame_id and self.manifest['frame_id'] not in (None, frame_id):
+        if frame_id and self.manifest.frame_id not in (None, frame_id):
             raise VprError(
                 f'{where} gives poses in the frame {frame_id!r}, '
                 f'but the map {self.path} is in {self.frame_id!r}'

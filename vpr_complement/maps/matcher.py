@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from vpr_complement.core.records import Match, Similarities
+from vpr_complement.maps.layout import open_indexes
 from vpr_complement.maps.map import Map, reading
-from vpr_complement.maps.record import Loader, open_index
+from vpr_complement.maps.record import Loader
 from vpr_complement.maps.search.vectors import EXHAUSTIVE_BYTES
 from vpr_complement.runtime.processors import provider_of
 from vpr_complement.sources.faults import is_blank
@@ -22,16 +23,15 @@ class Matcher:
     ) -> None:
         self.names = place_map.choose(names)
         loader, owners = Loader(place_map.path, threads), place_map.appearances
-        self._techniques, self._indexes = {}, {}
+        records = {name: place_map.records[name] for name in self.names}
         with reading(place_map.path):
-            for name in self.names:
-                record = place_map.records[name]
-                self._techniques[name] = loader.technique(name, record)
-                self._indexes[name] = open_index(place_map.path, name, record, len(owners))
+            self._techniques = loader.techniques(records)
+            self._indexes = open_indexes(place_map.path, records, len(owners))
+            for index in self._indexes.values():
                 # The first query reads the whole of a small index anyway. A larger one would
                 # delay a node's start, so it is left to `verify`.
-                if self._indexes[name].descriptors.nbytes <= EXHAUSTIVE_BYTES:
-                    self._indexes[name].verify()
+                if index.descriptors.nbytes <= EXHAUSTIVE_BYTES:
+                    index.verify()
         self._by_place = None
         if place_map.ancestors:
             order = np.argsort(owners, kind='stable')

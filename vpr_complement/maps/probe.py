@@ -1,13 +1,10 @@
 """A fixed test image, which shows whether a technique still describes as it did for a map."""
 
-import copy
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from vpr_complement.runtime.session import Session
 from vpr_complement.techniques.technique import Technique
 from vpr_complement.techniques.view import View
 
@@ -41,10 +38,3 @@ def prepares_alike(technique: Technique, stored: Sequence[float]) -> bool:
 def describes_alike(technique: Technique, stored: np.ndarray) -> bool:
     """Say whether the test image's descriptor is the stored one, apart from rounding."""
     return technique.agreement(probe(), stored) >= _MIN_COSINE
-
-
-def on_cpu(technique: Technique, models: Sequence[Path]) -> Technique:
-    """Give a copy of a technique that runs these forms of its networks on the CPU."""
-    other = copy.copy(technique)
-    other.stages = [Session(model) for model in models]
-    return other

@@ -30,7 +30,7 @@ def open_listed_queries(
     file = options.truth_file or benchmark_truth(path)
     if file is None:
         raise VprError(f'the map {place_map.path} has no poses; give --truth FILE, of right places')
-    if place_map.manifest['frames'] != len(place_map.places):
+    if place_map.manifest.frames != len(place_map.places):
         raise VprError(
             f'{file} numbers every image of the reference, but the map {place_map.path} skipped '
             'some; build it with --spacing 0'
@@ -81,7 +81,7 @@ def check_truth(place_map: Map, truth_frame: TruthFrame, where: object, option: 
             f'the map {place_map.path} is in the odometry of its own run ({place_map.frame_id!r}), '
             f'which {where} does not share; {remedy}'
         )
-    if named and place_map.origin and not place_map.manifest['frame_id']:
+    if named and place_map.origin and not place_map.manifest.frame_id:
         if truth_frame.frame_id != geodetic_frame(place_map.origin):
             raise VprError(
                 f'{where} gives metres in the frame {truth_frame.frame_id!r}, but the map '

@@ -114,7 +114,7 @@ def import_scores(
 def open_map(path: Path | str, *, exact: bool) -> Map:
     """Open a map, and refuse one that was not built with --exact if that is asked for."""
     place_map = Map(Path(path))
-    if exact and not place_map.manifest['exact']:
+    if exact and not place_map.manifest.exact:
         raise VprError(f'the map {path} was built without --exact; build one with it')
     return place_map
 

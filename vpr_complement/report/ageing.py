@@ -13,7 +13,7 @@ from vpr_complement.longterm.benchmark import work_contents
 from vpr_complement.longterm.manifest import Manifest
 from vpr_complement.longterm.tables import grouped
 from vpr_complement.longterm.trend import Trend
-from vpr_complement.maps.record import Record
+from vpr_complement.maps.manifest import Records
 from vpr_complement.report.figures import colour, drawing, legend, panel
 from vpr_complement.report.output import PAGE, ReportFiles, page_contents
 from vpr_complement.study.tables import Rows
@@ -39,12 +39,12 @@ BENCHMARK = OutputKind('benchmark', PAGE, _benchmark_contents)
 
 
 def build_ageing_report(
-    manifest: Manifest, records: dict[str, Record], tables: dict[str, Rows]
+    manifest: Manifest, records: Records, tables: dict[str, Rows]
 ) -> ReportFiles:
     """Give the content of each file, by its path."""
     files, trends = ReportFiles(), tables['trends']
     files.add_tables(tables)
-    weights = {name: record['weights'] for name, record in records.items()}
+    weights = {name: record.weights for name, record in records.items()}
     files[RESULTS] = json.dumps({'version': 1, 'weights': weights, **tables}, indent=2).encode()
     pairs = grouped(tables['pairs'], 'technique').values()
     best = max(pairs, key=lambda rows: sum(row['fused_recall_at_1'] for row in rows), default=[])

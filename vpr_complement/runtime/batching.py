@@ -44,6 +44,6 @@ class Batcher:
         return self._stage(batch)
 
 
-def waiting_for(stages: Iterable[Stage]) -> int:
+def frames_to_fill(stages: Iterable[Stage]) -> int:
     """Count the frames that must be under way at once to fill these stages' batches."""
     return min(sum(each.frames for each in stages if isinstance(each, Batcher)), _MOST_WAITING)

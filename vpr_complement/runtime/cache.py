@@ -1,7 +1,6 @@
 """What is kept on this machine between maps, and building it without noise."""
 
 import contextlib
-import hashlib
 import io
 import logging
 import os
@@ -13,16 +12,6 @@ from pathlib import Path
 def cache_folder() -> Path:
     """Say where downloads and exported networks are kept."""
     return Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache') / 'vpr_complement'
-
-
-def digest_of(*files: Path, start: bytes = b'') -> str:
-    """Hash files, one after another, without holding them in memory."""
-    digest = hashlib.sha256(start)
-    for path in files:
-        with path.open('rb') as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    return digest.hexdigest()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """From a network's weights to an ONNX file, once for each machine."""
 
-import importlib
+import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +9,12 @@ from typing import Any
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.runtime.cache import cache_folder, quietly
-from vpr_complement.runtime.network import FRAMES, Network
+from vpr_complement.runtime.network import Network
+from vpr_complement.runtime.traits import BATCH_AXIS
 from vpr_complement.runtime.weights import WEIGHTLESS, OnnxFile, Weights
 
 _RECIPE = 4
-"""Raise this when `models` changes what it builds, so that cached exports are not reused."""
+"""Raise this when any builder changes its network, so that cached exports are not reused."""
 _OPSET, _IR_VERSION = 18, 8  # The oldest that torch writes; ONNX Runtime 1.14 reads them.
 
 
@@ -52,10 +53,7 @@ def module_of(network: Network) -> Any:
     with quietly(), _blaming(network, 'cannot be loaded as'):
         module = network.weights.load()
         if network.builder:
-            file, function = network.builder.split('.')
-            module = getattr(
-                importlib.import_module(f'vpr_complement.techniques.models.{file}'), function
-            )(module)
+            module = pkgutil.resolve_name(network.builder)(module)
     return module.eval()
 
 
@@ -92,7 +90,7 @@ def _trace(network: Network) -> Any:
             (torch.zeros(shape),),
             input_names=['input'],
             opset_version=_OPSET,
-            dynamic_shapes=({0: FRAMES},) if network.half else None,
+            dynamic_shapes=({0: BATCH_AXIS},) if network.half else None,
             dynamo=True,
             verbose=False,
         )

@@ -11,9 +11,9 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.runtime.cache import quietly
 from vpr_complement.runtime.session import session_options
+from vpr_complement.runtime.traits import GPU_SUFFIX
 
 PROVIDER, DEVICE = 'CUDAExecutionProvider', 'cuda'
-_SUFFIX = '.gpu.onnx'
 _NHWC_SINCE, _TF32_SINCE = (1, 20), (1, 18)
 """The first releases of ONNX Runtime that take `prefer_nhwc` and `use_tf32`."""
 
@@ -30,21 +30,6 @@ def gpu_is_offered() -> bool:
     return not hidden and PROVIDER in onnxruntime.get_available_providers()
 
 
-def gpu_file(model: Path) -> Path:
-    """Say where the GPU's form of a network is, if the CPU's does not suit it."""
-    return model.with_suffix(_SUFFIX)
-
-
-def gpu_form(model: Path) -> Path | None:
-    """Give the file to run on a GPU, unless the CPU is the better choice or the only one."""
-    if not gpu_is_offered():
-        return None
-    if gpu_file(model).exists():
-        return gpu_file(model)
-    # An 8-bit network with no other form, as in a map of version 1, is quicker on the CPU.
-    return None if b'QuantizeLinear' in model.read_bytes() else model
-
-
 class GpuSession:
     """A model's first output for the input of the first model before it. Threads may share it.
 
@@ -52,8 +37,11 @@ class GpuSession:
     captured it, so a chain of models has a thread of its own.
     """
 
-    def __init__(self, model: Path, before: 'GpuSession | None', frames: int) -> None:
+    def __init__(
+        self, model: Path, before: 'GpuSession | None', frames: int, channels_last: bool = False
+    ) -> None:
         self._model, self._before, self._frames = model, before, frames
+        self._channels_last = channels_last
         self._thread: ThreadPoolExecutor = before._thread if before else ThreadPoolExecutor(1)
         # A graph reads from one address, which only another graph's output keeps.
         self._graph: bool = before._graph if before else True
@@ -101,9 +89,9 @@ class GpuSession:
             'enable_cuda_graph': int(self._graph),
             'cudnn_conv_algo_search': 'HEURISTIC',
         }
-        if self._model.name.endswith(_SUFFIX):
+        if self._model.name.endswith(GPU_SUFFIX):
             if release >= _NHWC_SINCE:
-                settings['prefer_nhwc'] = int(b'MatMul' not in self._model.read_bytes())
+                settings['prefer_nhwc'] = int(self._channels_last)
         elif release >= _TF32_SINCE:
             settings['use_tf32'] = 0
         else:  # NVIDIA's own switch keeps an fp32 network in full precision.

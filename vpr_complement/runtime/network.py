@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from vpr_complement.runtime.weights import Weights
 
 SIDE = 224
-FRAMES = 'vpr_frames'
-"""What a network that takes batches calls their length."""
 
 
 @dataclass(frozen=True)
@@ -15,8 +13,8 @@ class Network:
 
     name: str
     weights: Weights
-    builder: str = ''
-    """The function in `models` that makes a module of the weights, unless they are one already."""
+    builder: str | None = None
+    """As `module:function`, what makes a PyTorch module of the weights, unless they are one."""
     input_shape: tuple[int, ...] = (1, 3, SIDE, SIDE)
     quantise: bool = True
     """Whether 8 bits are worth trying."""

@@ -1,15 +1,18 @@
 """Choosing where networks run: on an NVIDIA GPU where there is one, and else on the CPU."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from vpr_complement.runtime import batching, gpu
-from vpr_complement.runtime.gpu import GpuError, GpuSession, gpu_form
-from vpr_complement.runtime.network import FRAMES
+from vpr_complement.runtime.gpu import GpuError, GpuSession
 from vpr_complement.runtime.session import CPU_PROVIDER, Session, Stage
+from vpr_complement.runtime.traits import NetworkTraits, file_for_gpu, gpu_file
+
+Models = Mapping[Path, NetworkTraits]
+"""Network files with their traits. Each runs on the output of the one before."""
 
 _log = logging.getLogger(__name__)
 
@@ -43,34 +46,38 @@ class Processors:
         self._threads, self._bulk = threads, bulk
         self._failed: set[Path] = set()
         self._on_cpu: dict[Path, Session] = {}
-        self._on_gpu: dict[tuple[Path, GpuSession | None, int], GpuSession] = {}
+        self._on_gpu: dict[tuple[Path, GpuSession | None, int, bool], GpuSession] = {}
 
-    def stages(self, models: Sequence[Path]) -> list[Stage]:
-        """Give what runs these models, each on the output of the one before."""
-        chain = self._gpu_chain(models)
+    def stages(self, models: Models) -> list[Stage]:
+        """Give what runs these models: one stage for them all on a GPU, or one each on the CPU."""
+        chain = self._gpu_chain(models) if gpu.gpu_is_offered() else None
         return [chain] if chain else self.cpu_stages(models)
 
-    def cpu_stages(self, models: Sequence[Path]) -> list[Stage]:
-        """Give what runs them on the CPU, even where there is a GPU."""
-        for model in models:
+    def cpu_stages(self, models: Models) -> list[Stage]:
+        """Give what runs these models on the CPU, even where there is a GPU."""
+        for model, traits in models.items():
             if model not in self._on_cpu:
-                self._on_cpu[model] = Session(model, self._threads)
+                self._on_cpu[model] = Session(
+                    model, self._threads, cannot_overflow=traits.cannot_overflow
+                )
         return [self._on_cpu[model] for model in models]
 
-    def _gpu_chain(self, models: Sequence[Path]) -> Stage | None:
-        forms = [form for model in models if (form := gpu_form(model))]
-        if len(forms) < len(models) or self._failed.intersection(forms):
-            return None
-        batches = self._bulk and all(FRAMES.encode() in form.read_bytes() for form in forms)
+    def _gpu_chain(self, models: Models) -> Stage | None:
+        """Load the models on the GPU. Give None if any fails there, or is better off on the CPU."""
+        for model, traits in models.items():
+            # An 8-bit network with no other form, as in a map of version 1, is quicker on the CPU.
+            if model in self._failed or (traits.quantized and not gpu_file(model).exists()):
+                return None
+        batches = self._bulk and all(traits.takes_batches for traits in models.values())
         session, frames = None, batching.BATCH if batches else 1
-        for form in forms:
-            key = form, session, frames
+        for model, traits in models.items():
+            key = file_for_gpu(model), session, frames, not traits.multiplies_matrices
             if key not in self._on_gpu:
                 try:
                     self._on_gpu[key] = GpuSession(*key)
                 except GpuError as error:
                     _log.warning('%s; it runs on the CPU instead', error)
-                    self._failed.add(form)
+                    self._failed.add(model)
                     return None
             session = self._on_gpu[key]
         return batching.Batcher(session, frames) if session and batches else session

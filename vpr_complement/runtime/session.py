@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from vpr_complement.runtime.network import FRAMES
+from vpr_complement.runtime.traits import BATCH_AXIS
 
 Stage = Callable[[np.ndarray], np.ndarray]
 
 CPU_PROVIDER = 'CPUExecutionProvider'
-NO_OVERFLOW = 'vpr_no_overflow'
-"""The key in a model's metadata that says that its 8-bit weights are on `grid`'s grids."""
 
 
 def session_options(threads: int, frames: int = 1) -> Any:
@@ -23,7 +21,7 @@ def session_options(threads: int, frames: int = 1) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
-    options.add_free_dimension_override_by_name(FRAMES, frames)
+    options.add_free_dimension_override_by_name(BATCH_AXIS, frames)
     # Idle threads would spin on the cores that the other techniques need.
     options.add_session_config_entry('session.force_spinning_stop', '1')
     return options
@@ -32,11 +30,13 @@ def session_options(threads: int, frames: int = 1) -> Any:
 class Session:
     """A model's first output for its one input, on the CPU. Threads may share it."""
 
-    def __init__(self, model: Path | bytes, threads: int = 1) -> None:
+    def __init__(
+        self, model: Path | bytes, threads: int = 1, *, cannot_overflow: bool = False
+    ) -> None:
         import onnxruntime
 
         options = session_options(threads)
-        if _may_overflow(model):
+        if not cannot_overflow and _quick_kernels_may_overflow():
             options.add_session_config_entry('session.x64quantprecision', '1')
         self._session = onnxruntime.InferenceSession(model, options, providers=[CPU_PROVIDER])
         self._input = self._session.get_inputs()[0].name
@@ -50,8 +50,6 @@ class Session:
         return list(self._session.run(None, {self._input: batch}))
 
 
-def _may_overflow(model: Path | bytes) -> bool:
-    """Say whether 8-bit products need the slower, exact kernels on this processor."""
-    if platform.machine() != 'x86_64' or 'vnni' in Path('/proc/cpuinfo').read_text():
-        return False
-    return NO_OVERFLOW.encode() not in (model.read_bytes() if isinstance(model, Path) else model)
+def _quick_kernels_may_overflow() -> bool:
+    """Say whether this processor sums 8-bit products in 16 bits, as x86 without VNNI does."""
+    return platform.machine() == 'x86_64' and 'vnni' not in Path('/proc/cpuinfo').read_text()

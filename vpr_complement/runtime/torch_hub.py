@@ -9,7 +9,7 @@ from typing import Any
 from unittest import mock
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.runtime.cache import digest_of
+from vpr_complement.core.hashing import digest_of
 from vpr_complement.runtime.weights import Weights
 
 REVISIONS = {

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.runtime.cache import digest_of, quietly
+from vpr_complement.core.hashing import digest_of
+from vpr_complement.runtime.cache import quietly
 from vpr_complement.runtime.downloads import PublishedFile
 
 WEIGHTLESS = 'hog, cohog, relief'

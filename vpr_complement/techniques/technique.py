@@ -1,8 +1,9 @@
 """What every technique is."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -12,7 +13,7 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.runtime.export import exported, require_packages
 from vpr_complement.runtime.network import SIDE, Network
-from vpr_complement.runtime.session import Stage
+from vpr_complement.runtime.session import Session, Stage
 from vpr_complement.runtime.weights import Weights
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
@@ -31,7 +32,7 @@ class Technique(ABC):
     """How many values a descriptor has, with the default settings and weights."""
     chain: ClassVar[tuple[Network, ...]] = ()
     index: ClassVar[str] = 'vectors'
-    """How descriptors are compared; `maps.record.INDEXES` has the choices."""
+    """How descriptors are compared; `maps.layout.INDEXES` has the choices."""
     sample: ClassVar[int] = 64
     """How many of the map's images `fit` wants."""
     is_code = False
@@ -40,14 +41,29 @@ class Technique(ABC):
     def __post_init__(self) -> None:
         self.networks = list(self.chain)
         """What `infer` runs, each on the output of the one before. `fit` may add more."""
-        self.stages: Sequence[Stage] = ()
-        """What runs each of `networks`; whoever loads the technique sets it."""
+        self._stages: Sequence[Stage] = ()
         self.fitted: dict[str, np.ndarray] = {}
         """Whatever `fit` or whitening has learnt; kept in the map."""
         self.trained_on: list[str] | None = None
         """The weights to report, if it was fitted or trained elsewhere and must stay as it is."""
         self.shape: tuple[int, ...] | None = None
         """That of the descriptors in the map that it was loaded from."""
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        """What runs `networks`. Only a technique that came from `running_on` has any."""
+        return self._stages
+
+    def running_on(self, stages: Iterable[Stage]) -> 'Technique':
+        """Give a copy of the technique whose networks are run by these stages."""
+        other = copy.copy(self)
+        other._stages = tuple(stages)
+        other.networks, other.fitted = list(self.networks), dict(self.fitted)
+        return other
+
+    def in_fp32(self) -> 'Technique':
+        """Give a copy of the technique that runs its networks as exported, on the CPU."""
+        return self.running_on(Session(exported(network)) for network in self.networks)
 
     def is_as_published(self) -> bool:
         """Say whether the user has asked for it by its name alone."""
@@ -107,7 +123,7 @@ class Technique(ABC):
     def run(self, view: View) -> np.ndarray:
         """Run the networks on an image, as a batch of one."""
         batch = self.prepare(view)
-        for stage in self.stages:
+        for stage in self._stages:
             batch = view.once(stage, partial(stage, batch))
         return batch
 

@@ -1,28 +1,29 @@
 """From recordings to a trained technique: fine-tune if it can be, and then whiten. It resumes."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import read_json
-from vpr_complement.core.output import OutputKind, check_plan, writing
+from vpr_complement.core.output import check_plan, writing
 from vpr_complement.core.parallel import Progress, in_parallel, silently
 from vpr_complement.core.records import Frame, Match
 from vpr_complement.core.settings import setting
 from vpr_complement.evaluation.truth_check import check_matches
-from vpr_complement.maps.building.describing import Describer, describe_places
+from vpr_complement.maps.building.describing import Describe, Describer, describe_places
 from vpr_complement.maps.building.fitting import Fitter
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.building.keyframes import select_keyframes
-from vpr_complement.maps.layout import technique_files
-from vpr_complement.maps.record import INDEXES, Record
+from vpr_complement.maps.layout import INDEXES
+from vpr_complement.maps.manifest import TechniqueRecord
+from vpr_complement.maps.record import store
 from vpr_complement.maps.search.rows import Rows
-from vpr_complement.maps.trained import TRAINED, write_trained
+from vpr_complement.maps.trained import TRAINED_TECHNIQUE, write_trained
 from vpr_complement.runtime.export import module_of
 from vpr_complement.runtime.network import SIDE
 from vpr_complement.runtime.weights import InMemory, OnnxFile
@@ -35,15 +36,6 @@ from vpr_complement.training.pairs import Pairs
 from vpr_complement.training.whitening import learn_whitening
 
 _NAME = 'untrained'
-
-
-def _trained_contents(folder: Path) -> Iterator[Path]:
-    record = read_json(folder / TRAINED)
-    if {'version', 'fingerprint', 'training'} <= set(record):
-        yield from (folder / TRAINED, *technique_files(folder, 'trained', record))
-
-
-TRAINED_TECHNIQUE = OutputKind('technique', TRAINED, _trained_contents)
 
 
 @dataclass(frozen=True)
@@ -102,13 +94,12 @@ class Trainer:
             check_plan(work, plan, out)
             record, descriptors = self._describe(work)
             self._check_truth(work, record, descriptors)
-            recalls = {}
+            recalls: dict[str, Any] = {}
             if can_fine_tune(technique) and not self._settings.whitening_only:
                 recalls['epochs'] = self._fine_tune(work, say)
                 _, descriptors = self._describe(work)
-            write_trained(
-                folder, technique, plan | {'recall': recalls | self._whiten(descriptors, say)}
-            )
+            recalls |= self._whiten(descriptors, say)
+            write_trained(folder, self._technique, plan | {'recall': recalls})
 
     def _fine_tune(self, work: Path, say: Callable[[str], None]) -> list[float]:
         from torch import nn
@@ -126,9 +117,8 @@ class Trainer:
             return {_NAME: technique.prepare(View(decode(frame.picture)))}
 
         module = nn.Sequential(*map(module_of, technique.networks))
-        tuner = FineTuner(
-            module, self.pairs, _by_frame(self._gather(work / 'inputs', prepare, shape[1:]))
-        )
+        inputs = self._gather(work / 'inputs', partial(in_parallel, prepare), shape[1:])
+        tuner = FineTuner(module, self.pairs, _by_frame(inputs))
         say(f'Fine-tuning on {len(self.pairs.training)} pairs: {tuner.device}, {tuner.precision}')
         recalls = []
         for epoch, recall in tuner.train(
@@ -139,15 +129,19 @@ class Trainer:
         weights = InMemory(module, f'{", ".join(technique.weights())}, fine-tuned')
         technique.networks = [
             dataclasses.replace(
-                technique.networks[0], name='tuned', weights=weights, builder='', input_shape=shape
+                technique.networks[0],
+                name='tuned',
+                weights=weights,
+                builder=None,
+                input_shape=shape,
             )
         ]
         return recalls
 
-    def _check_truth(self, work: Path, record: Record, descriptors: list[Rows]) -> None:
+    def _check_truth(self, work: Path, record: TechniqueRecord, descriptors: list[Rows]) -> None:
         """Refuse a recording whose images contradict its poses on the first recording's route."""
         first, *others = descriptors
-        kind, places = INDEXES[record['index']], self._keyframes[0].places
+        kind, places = INDEXES[record.index], self._keyframes[0].places
         (folder := work / 'index').mkdir(exist_ok=True)
         kind.write(folder, first)
         index = kind.open(folder, len(places))
@@ -159,11 +153,12 @@ class Trainer:
             )
             check_matches(places, self.pairs.radius, frames).require_sound(each.source.path)
 
-    def _describe(self, work: Path) -> tuple[Record, list[Rows]]:
+    def _describe(self, work: Path) -> tuple[TechniqueRecord, list[Rows]]:
         """Describe every frame with the technique as it now is."""
-        record = Fitter(work, self._keyframes[0], exact=False).fit(_NAME, self._technique)
-        describer = Describer(work, {_NAME: record})
-        return record, self._gather(work / record['fingerprint'][:16], describer, record['shape'])
+        self._technique = Fitter(work, self._keyframes[0], exact=False).fit(self._technique)
+        record = store(work, _NAME, self._technique)
+        describe = Describer(work, {_NAME: record}).describe_all
+        return record, self._gather(work / record.fingerprint[:16], describe, record.shape)
 
     def _whiten(self, descriptors: list[Rows], say: Callable[[str], None]) -> dict[str, Any]:
         technique, descriptors_of = self._technique, _by_frame(descriptors)
@@ -173,13 +168,11 @@ class Trainer:
         say(f'Whitening: validation Recall@1 from {plain:.3f} to {whitened:.3f}')
         return {'before_whitening': plain, 'whitened': whitened}
 
-    def _gather(
-        self, folder: Path, work: Callable[[Frame], dict[str, np.ndarray]], shape: Sequence[int]
-    ) -> list[Rows]:
+    def _gather(self, folder: Path, describe: Describe, shape: Sequence[int]) -> list[Rows]:
         """Put something of every frame on disk, in a file for each recording."""
         files = [Rows(folder / str(n), shape, exact=False) for n in range(len(self._keyframes))]
         for each, rows in zip(self._keyframes, files, strict=True):
-            describe_places(each, work, {_NAME: rows}, in_parallel, self._progress)
+            describe_places(each, describe, {_NAME: rows}, self._progress)
         return files
 
 

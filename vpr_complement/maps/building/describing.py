@@ -1,53 +1,61 @@
 """Describing a recording's places into files, here or on a cluster, from wherever that stopped."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from vpr_complement.core.parallel import Mapper, Portable, Progress
+from vpr_complement.core.parallel import Mapper, Portable, Progress, in_parallel
 from vpr_complement.core.records import Frame
 from vpr_complement.maps.building.keyframes import Keyframes
-from vpr_complement.maps.record import Loader, Record, technique_folder
+from vpr_complement.maps.layout import technique_folder
+from vpr_complement.maps.manifest import Records
+from vpr_complement.maps.record import Loader
 from vpr_complement.maps.search.rows import Rows
-from vpr_complement.runtime.batching import waiting_for
+from vpr_complement.runtime.batching import frames_to_fill
 from vpr_complement.sources.pixels import decode
 from vpr_complement.techniques.view import View
 
 ROWS = 'rows.partial'
 
+Descriptors = dict[str, np.ndarray]
+"""One frame's descriptors, by the name of the technique."""
+Describe = Callable[[Iterable[Frame]], Iterable[Descriptors]]
+
 
 class Describer(Portable):
     """Gives a frame's descriptors, by the techniques that are stored in a folder."""
 
-    def __init__(self, root: Path, records: Mapping[str, Record], bulk: bool = True) -> None:
-        super().__init__(root.resolve(), dict(records), False)  # A cluster would not fill batches.
-        loader = Loader(root, bulk=bulk)
-        self._techniques = {name: loader.technique(name, each) for name, each in records.items()}
-        stages = [stage for each in self._techniques.values() for stage in each.stages]
-        self.waiting = waiting_for(stages)
+    def __init__(
+        self, root: Path, records: Records, mapper: Mapper = in_parallel, bulk: bool = True
+    ) -> None:
+        # A cluster's workers are set up without `bulk`, since they would not fill their batches.
+        super().__init__(root.resolve(), records, in_parallel, False)
+        self._mapper = mapper
+        self._techniques = Loader(root, bulk=bulk).techniques(records)
 
-    def __call__(self, frame: Frame) -> dict[str, np.ndarray]:
+    def __call__(self, frame: Frame) -> Descriptors:
         """Describe a frame."""
         view = View(decode(frame.picture))
         return {name: technique.descriptor(view) for name, technique in self._techniques.items()}
 
+    def describe_all(self, frames: Iterable[Frame]) -> Iterator[Descriptors]:
+        """Describe frames in parallel, with enough of them under way to fill a GPU's batches."""
+        stages = (stage for each in self._techniques.values() for stage in each.stages)
+        return self._mapper(self, frames, frames_to_fill(stages))
 
-def rows_in(root: Path, records: Mapping[str, Record], *, exact: bool) -> dict[str, Rows]:
-    """Say where each technique's descriptors are gathered."""
+
+def rows_in(root: Path, records: Records, *, exact: bool) -> dict[str, Rows]:
+    """Give the file that each technique's descriptors are appended to before they are indexed."""
     return {
-        name: Rows(technique_folder(root, name) / ROWS, record['shape'], exact=exact)
+        name: Rows(technique_folder(root, name) / ROWS, record.shape, exact=exact)
         for name, record in records.items()
     }
 
 
 def describe_places(
-    keyframes: Keyframes,
-    describer: Callable[[Frame], Mapping[str, np.ndarray]],
-    rows: Mapping[str, Rows],
-    mapper: Mapper,
-    progress: Progress,
+    keyframes: Keyframes, describe: Describe, rows: Mapping[str, Rows], progress: Progress
 ) -> None:
     """Append the descriptors of the places that the files lack."""
     count = len(keyframes.places)
@@ -58,7 +66,7 @@ def describe_places(
             each.path.parent.mkdir(parents=True, exist_ok=True)
             files[name] = stack.enter_context(each.path.open('ab'))
             files[name].truncate(done * each.row_bytes)
-        described = mapper(describer, keyframes.frames(range(done, count)))
+        described = describe(keyframes.frames(range(done, count)))
         for descriptors in progress(described, 'Describing places', count - done):
             for name, file in files.items():
                 file.write(descriptors[name].astype(rows[name].dtype).tobytes())

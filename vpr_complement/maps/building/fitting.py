@@ -1,48 +1,43 @@
 """Readying techniques for a site: compiling their networks, and fitting them on its images."""
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.top_k import spread
 from vpr_complement.maps.building.keyframes import Keyframes
-from vpr_complement.maps.record import Loader, Record, network_file, store
-from vpr_complement.runtime.export import exported
+from vpr_complement.maps.layout import network_file
+from vpr_complement.runtime.processors import Processors
 from vpr_complement.runtime.quantization.compiler import compile_network, ranks_alike
-from vpr_complement.runtime.session import Session
+from vpr_complement.runtime.traits import NetworkTraits
 from vpr_complement.sources.pixels import decode, shrink
 from vpr_complement.techniques.technique import WHITENING, Technique
 from vpr_complement.techniques.view import View
 
 _SAMPLE_SIDE = 640
+"""Pixels. The sample's images are shrunk to this, so that hundreds fit in memory."""
 _CALIBRATION = 32
-
-
-def check_weights(techniques: Mapping[str, Technique]) -> None:
-    """Refuse what cannot be built, such as weights that are out of reach, before any work."""
-    for technique in techniques.values():
-        technique.check()
+"""Images to quantize a network on: half calibrate it, and the other half check it."""
 
 
 class Fitter:
-    """Writes techniques into a folder, laid out as in a map."""
+    """Fits techniques on some keyframes, and compiles their networks into a map's folder."""
 
     def __init__(self, root: Path, keyframes: Keyframes, *, exact: bool) -> None:
         self._root, self._keyframes, self._exact = root, keyframes, exact
-        self._loader = Loader(root)
+        self._processors = Processors()
         self._samples: dict[int, list[View]] = {}
 
-    def fit(self, name: str, technique: Technique) -> Record:
-        """Ready one technique, and give its record."""
+    def fit(self, technique: Technique) -> Technique:
+        """Give a copy of the technique that is fitted, and runs on its compiled networks."""
         views = self._sample(technique.sample)
-        self._compile(technique, views)
+        technique = self._compiled(technique, views)
         if technique.trained_on is None:
             technique.fit(views)
-            self._compile(technique, views)
-        elif WHITENING in technique.fitted and not self._exact:
-            self._check_whitened(technique, spread(views, _CALIBRATION))
-        return store(self._root, name, technique)
+            return self._compiled(technique, views)  # Fitting may have added a network.
+        if WHITENING in technique.fitted and technique.networks and not self._exact:
+            return self._checked_after_whitening(technique, spread(views, _CALIBRATION))
+        return technique
 
     def _sample(self, count: int) -> list[View]:
         if count not in self._samples:
@@ -52,25 +47,24 @@ class Fitter:
             )
         return self._samples[count]
 
-    def _compile(self, technique: Technique, views: Sequence[View]) -> None:
-        names = []
-        technique.stages = []
+    def _compiled(self, technique: Technique, views: Sequence[View]) -> Technique:
+        """Compile the networks that the folder lacks, each on the outputs of those before it."""
+        models, technique = {}, technique.running_on([])
         for network in technique.networks:
             path = network_file(self._root, network.file_name)
             if not path.exists():
                 sample = [] if self._exact else spread(views, _CALIBRATION)
                 path.parent.mkdir(exist_ok=True)
                 compile_network(network, list(in_parallel(technique.run, sample)), path)
-            names.append(network.file_name)
-            technique.stages = self._loader.stages(names)
+            models[path] = NetworkTraits.from_files(path)
+            technique = technique.running_on(self._processors.stages(models))
+        return technique
 
-    def _check_whitened(self, technique: Technique, views: Sequence[View]) -> None:
-        """Whitening magnifies small differences, rounding among them, so check after it too."""
-        plain = copy.copy(technique)
-        plain.stages = [Session(exported(network)) for network in technique.networks]
-        if plain.stages and not ranks_alike(
-            *(in_parallel(each.descriptor, views) for each in (plain, technique))
-        ):
-            for network in technique.networks:
-                compile_network(network, [], network_file(self._root, network.file_name))
-            technique.stages = plain.stages
+    def _checked_after_whitening(self, technique: Technique, views: Sequence[View]) -> Technique:
+        """Go back to fp32 if whitening magnifies the 8-bit rounding until the ranking changes."""
+        fp32 = technique.in_fp32()
+        if ranks_alike(*(in_parallel(each.descriptor, views) for each in (fp32, technique))):
+            return technique
+        for network in technique.networks:
+            compile_network(network, [], network_file(self._root, network.file_name))
+        return fp32

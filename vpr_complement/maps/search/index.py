@@ -10,9 +10,9 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import read_json, write_json
+from vpr_complement.core.hashing import digest_of
 from vpr_complement.core.records import Similarities
 from vpr_complement.maps.search.rows import Rows, load, save, spans
-from vpr_complement.runtime.cache import digest_of
 
 Block = dict[str, np.ndarray]
 Which = np.ndarray | slice

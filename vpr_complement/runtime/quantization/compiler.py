@@ -14,9 +14,9 @@ from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.top_k import spread
 from vpr_complement.runtime.cache import quietly
 from vpr_complement.runtime.export import cached, exported
-from vpr_complement.runtime.gpu import gpu_file
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.session import Session
+from vpr_complement.runtime.traits import gpu_file
 
 MIN_AGREEMENT = 0.985
 """On Nordland, ResNet-50 in plain 8 bits loses recall, and agrees with fp32 to 0.96."""

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from vpr_complement.runtime.session import NO_OVERFLOW
+from vpr_complement.runtime.traits import NO_OVERFLOW
 
 LEVELS, MOST_SUM = 127, 128
 

@@ -10,6 +10,7 @@ from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.weights import AuthorsFiles
 from vpr_complement.techniques.backbones import RESNET50_TRUNK, after_trunk
 from vpr_complement.techniques.methods.caffe import CAFFE_INPUT, CAFFE_SIDE, equalised
+from vpr_complement.techniques.models import builder
 from vpr_complement.techniques.preprocessing import planes
 from vpr_complement.techniques.technique import Embedding
 from vpr_complement.techniques.view import View
@@ -28,7 +29,11 @@ class AlexNet(Embedding):
     kind = 'alexnet'
     summary = "Random projection of ImageNet AlexNet's conv3"
     size = 1064
-    chain = (Network('alexnet', _WEIGHTS, 'caffe.projected_alexnet', CAFFE_INPUT, quantise=False),)
+    chain = (
+        Network(
+            'alexnet', _WEIGHTS, builder('caffe.projected_alexnet'), CAFFE_INPUT, quantise=False
+        ),
+    )
 
     def prepare(self, view: View) -> np.ndarray:
         """Give equalised RGB from 0 to 1, with no mean taken off."""

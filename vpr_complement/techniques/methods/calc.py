@@ -11,6 +11,7 @@ from vpr_complement.runtime.downloads import PublishedFile
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.weights import AuthorsFiles, InMemory, Weights
 from vpr_complement.techniques.methods.caffe import equalised
+from vpr_complement.techniques.models import builder
 from vpr_complement.techniques.technique import Embedding
 from vpr_complement.techniques.view import View, luma
 
@@ -28,7 +29,7 @@ class Calc(Embedding):
     summary = 'A small convolutional encoder, trained without labels on Places'
     size = 1064
     chain: ClassVar[tuple[Network, ...]] = (
-        Network('calc', _WEIGHTS, 'caffe.calc', _INPUT, quantise=False),
+        Network('calc', _WEIGHTS, builder('caffe.calc'), _INPUT, quantise=False),
     )
 
     def prepare(self, view: View) -> np.ndarray:

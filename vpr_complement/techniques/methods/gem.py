@@ -6,6 +6,7 @@ from vpr_complement.runtime.downloads import PublishedFile
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.weights import AuthorsFiles
 from vpr_complement.techniques.backbones import RESNET50_TRUNK, after_trunk
+from vpr_complement.techniques.models import builder
 from vpr_complement.techniques.technique import ImageNetEmbedding
 
 _CHECKPOINT = 'gl18-tl-resnet50-gem-w-83fdc30.pth'
@@ -50,7 +51,9 @@ class Cirtorch(ImageNetEmbedding):
     summary = "GeM as its authors trained it, from any of cirtorch's ResNet or VGG-16 checkpoints"
     size = 2048
     chain = (
-        Network('cirtorch', _CIRTORCH, 'cirtorch.build', (1, 3, _CIRTORCH_SIDE, _CIRTORCH_SIDE)),
+        Network(
+            'cirtorch', _CIRTORCH, builder('cirtorch.build'), (1, 3, _CIRTORCH_SIDE, _CIRTORCH_SIDE)
+        ),
     )
 
     height: int = _CIRTORCH_SIDE

@@ -11,6 +11,7 @@ from vpr_complement.runtime.downloads import PublishedFile
 from vpr_complement.runtime.network import SIDE, Network
 from vpr_complement.runtime.weights import AuthorsFiles, HubWeights, InMemory
 from vpr_complement.techniques.methods.vlad import vocabulary
+from vpr_complement.techniques.models import builder
 from vpr_complement.techniques.preprocessing import planes
 from vpr_complement.techniques.technique import Embedding, unit
 from vpr_complement.techniques.view import View
@@ -32,7 +33,9 @@ class NetVlad(Embedding):
     kind = 'netvlad'
     summary = 'VGG-16 with a trained VLAD layer and whitening, from Pittsburgh 30k'
     size = 4096
-    chain = (Network('netvlad', _PITTS30K, 'netvlad.from_matlab', (1, 3, _HEIGHT, _WIDTH)),)
+    chain = (
+        Network('netvlad', _PITTS30K, builder('netvlad.from_matlab'), (1, 3, _HEIGHT, _WIDTH)),
+    )
 
     def prepare(self, view: View) -> np.ndarray:
         """Give RGB from 0 to 255. The network takes the mean off."""
@@ -47,7 +50,7 @@ class VggVlad(Embedding):
     kind = 'vgg_vlad'
     summary = "NetVLAD's head on ImageNet VGG-16, with a vocabulary fitted on the map"
     size = 64 * 512
-    chain = (Network('vgg16', _VGG16, 'backbones.imagenet_vgg16', half=True),)
+    chain = (Network('vgg16', _VGG16, builder('backbones.imagenet_vgg16'), half=True),)
 
     words: int = 64
 

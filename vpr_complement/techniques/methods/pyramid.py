@@ -11,6 +11,7 @@ from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.weights import AuthorsFiles
 from vpr_complement.techniques.backbones import RESNET50_TRUNK
 from vpr_complement.techniques.methods.caffe import CAFFE_INPUT, CAFFE_SIDE, VPR_BENCH
+from vpr_complement.techniques.models import builder
 from vpr_complement.techniques.preprocessing import planes
 from vpr_complement.techniques.technique import Technique, unit
 from vpr_complement.techniques.view import View
@@ -65,7 +66,9 @@ def _conv5(name: str, folder: str) -> Network:
         PublishedFile(f'{folder}.caffemodel'),
         PublishedFile(mean, f'{VPR_BENCH}/{folder}/{mean}'),
     )
-    return Network(name, AuthorsFiles(name, 'ask its authors', files), 'caffe.amosnet', CAFFE_INPUT)
+    return Network(
+        name, AuthorsFiles(name, 'ask its authors', files), builder('caffe.amosnet'), CAFFE_INPUT
+    )
 
 
 @dataclass

@@ -14,6 +14,7 @@ from vpr_complement.runtime.weights import AuthorsFiles
 from vpr_complement.techniques.backbones import RESNET50_TRUNK
 from vpr_complement.techniques.methods.caffe import CAFFE_INPUT, CAFFE_SIDE, VPR_BENCH
 from vpr_complement.techniques.methods.vlad import HardVlad, vocabulary
+from vpr_complement.techniques.models import builder
 from vpr_complement.techniques.preprocessing import planes
 from vpr_complement.techniques.technique import Technique, unit
 from vpr_complement.techniques.view import View
@@ -67,7 +68,7 @@ class RegionVlad(HardVlad):
     kind = 'regionvlad'
     summary = "VLAD over 400 regions of Places365 AlexNet's conv3"
     size = 256 * 384
-    chain = (Network('regionvlad', _WEIGHTS, 'caffe.places365', CAFFE_INPUT),)
+    chain = (Network('regionvlad', _WEIGHTS, builder('caffe.places365'), CAFFE_INPUT),)
 
     regions: int = 400
     words: int = 256

@@ -24,7 +24,8 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
-from vpr_complement.runtime.cache import cache_folder, digest_of
+from vpr_complement.core.hashing import digest_of
+from vpr_complement.runtime.cache import cache_folder
 from vpr_complement.techniques.plugins.model import from_module
 from vpr_complement.techniques.technique import Technique, unit
 from vpr_complement.techniques.view import View
