@@ -10,17 +10,17 @@ from vpr_complement.core.synchronizer import StampSynchronizer
 BOTH = frozenset('ab')
 
 
-@given(st.permutations(['ticket', 'a', 'b'] * 6))
+@given(st.permutations(['request', 'a', 'b'] * 6))
 def test_any_interleaving_of_the_topics_gives_whole_frames_in_order(arrivals):
     synchronizer, next_stamp, released = (
         StampSynchronizer(),
-        dict.fromkeys(['ticket', 'a', 'b'], 0),
+        dict.fromkeys(['request', 'a', 'b'], 0),
         [],
     )
     for topic in arrivals:
         stamp = next_stamp[topic]
         next_stamp[topic] += 1
-        if topic == 'ticket':
+        if topic == 'request':
             synchronizer.open(FrameRequest(stamp, BOTH), 0)
         else:
             synchronizer.add(stamp, topic, (topic, stamp), 0)
@@ -59,7 +59,7 @@ def test_techniques_of_any_speed_get_the_same_fresh_frames_and_all_frames_are_co
     costs, period
 ):
     names = [f't{index}' for index in range(len(costs))]
-    gate, tickets = Gate(names), []
+    gate, requests = Gate(names), []
     events = [(stamp, '', stamp) for stamp in range(0, 200 * period, period)]
     while events:
         now, sender, stamp = heapq.heappop(events)
@@ -68,13 +68,13 @@ def test_techniques_of_any_speed_get_the_same_fresh_frames_and_all_frames_are_co
         else:
             gate.offer(stamp, None)
         if released := gate.release(now):
-            tickets.append(request := released[0])
+            requests.append(request := released[0])
             assert now - request.stamp <= period or request.stamp == 199 * period
             for name, cost in zip([*names, SELECTOR], [*costs, max(costs)], strict=True):
                 heapq.heappush(events, (now + cost, name, request.stamp))
-    assert all(request.expected == set(names) for request in tickets)
-    assert len(tickets) + sum(request.dropped for request in tickets) == 200
-    assert len(tickets) >= 199 * period // max(period, *costs)
+    assert all(request.expected == set(names) for request in requests)
+    assert len(requests) + sum(request.dropped for request in requests) == 200
+    assert len(requests) >= 199 * period // max(period, *costs)
 
 
 def _pass(gate, stamp, now, answering):
@@ -140,7 +140,7 @@ def test_an_early_answer_is_not_lost_with_a_straggler_of_the_same_stamp():
 
 
 @given(st.lists(st.sampled_from(['frame', 'repeat', 'answer', 'lose', 'restart'])))
-def test_every_frame_is_counted_though_tickets_are_lost_and_the_evaluator_restarts(events):
+def test_every_frame_is_counted_though_requests_are_lost_and_the_evaluator_restarts(events):
     gate, drops, counted, sent, stamp = Gate(''), DropCounter(0), 0, 0, 0
     for event in [*events, 'frame', 'answer']:
         if event in ('frame', 'repeat'):

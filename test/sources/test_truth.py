@@ -176,10 +176,10 @@ def test_poor_matching_is_not_blamed_on_the_truth(street, bag):
 
 
 def test_when_stamps_start_over_each_lap_keeps_its_own_poses():
-    laps = LiveTrajectory()
+    live = LiveTrajectory()
     for tick in range(0, 600, 2):
-        laps.add(tick * TICK, Pose(tick, 0))
-    laps.add(TICK, Pose(-1, 0))
-    assert not laps.reaches(2 * TICK)
-    laps.add(3 * TICK, Pose(-3, 0))
-    assert (laps.at(2 * TICK).x, laps.at(597 * TICK).x, laps.at(300 * TICK)) == (-2, 597, None)
+        live.add(tick * TICK, Pose(tick, 0))
+    live.add(TICK, Pose(-1, 0))
+    assert not live.reaches(2 * TICK)
+    live.add(3 * TICK, Pose(-3, 0))
+    assert (live.at(2 * TICK).x, live.at(597 * TICK).x, live.at(300 * TICK)) == (-2, 597, None)

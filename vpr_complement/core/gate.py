@@ -16,6 +16,7 @@ SELECTOR = '_selector'
 """The selector's name among the senders of a frame. No technique can have it."""
 
 _REMEMBERED = 256
+"""The gate remembers when it released this many frames, to judge whether answers are late."""
 
 
 class Gate(Generic[Payload]):
@@ -27,14 +28,16 @@ class Gate(Generic[Payload]):
 
     def __init__(self, techniques: Iterable[str], deadline: float = math.inf) -> None:
         self.alive = {*techniques, SELECTOR}
+        """The senders that are waited for."""
         self.silent: set[str] = set()
+        """The senders that missed their last deadline."""
         self.selection = Selection((), '')
-        """The selector's latest word, which says who sleeps."""
+        """The latest selection, which says which techniques sleep."""
         self.received = self.passed = self.dropped = self.repeated = 0
         self._synchronizer: StampSynchronizer[None] = StampSynchronizer(deadline)
         self._held: tuple[Stamp, Payload] | None = None
         self._last_stamp: Stamp | None = None
-        self._reported = 0
+        self._drops_reported = 0
         self._released: OrderedDict[Stamp, float] = OrderedDict()
 
     def offer(self, stamp: Stamp, payload: Payload) -> None:
@@ -64,7 +67,7 @@ class Gate(Generic[Payload]):
         (stamp, payload), self._held = self._held, None
         asleep = self.selection.asleep
         expected = frozenset(self.alive - asleep - {SELECTOR})
-        dropped, self._reported = self.dropped - self._reported, self.dropped
+        dropped, self._drops_reported = self.dropped - self._drops_reported, self.dropped
         self.passed += 1
         request = FrameRequest(
             stamp, expected, asleep, self.selection.summoned, dropped, self.received
@@ -77,17 +80,17 @@ class Gate(Generic[Payload]):
 
 
 class DropCounter:
-    """Counts as dropped the frames whose tickets were missed, as they are during a restart."""
+    """Counts as dropped the frames whose requests were missed, as they are during a restart."""
 
     def __init__(self, counted: int = 0) -> None:
         self._number = counted
 
     def start(self, counted: int) -> None:
-        """Start from the frames that a run has counted already, unless tickets have come since."""
+        """Start from the frames that a run has counted already, unless requests have come since."""
         self._number = self._number or counted
 
     def settle(self, request: FrameRequest) -> FrameRequest:
-        """Give the next ticket that is scored, with every frame since the last as dropped."""
+        """Give back a request, with all frames since the one before counted as dropped."""
         between, self._number = request.number - self._number - 1, request.number
         # A restarted gate numbers from 1 again.
         return dataclasses.replace(request, dropped=max(between, request.dropped))

@@ -12,6 +12,7 @@ from vpr_complement.core.stamps import Stamp
 Item = TypeVar('Item')
 
 _REMEMBERED = 256
+"""The most closed frames, and the most frames without a request, that are remembered."""
 
 
 @dataclass
@@ -26,9 +27,9 @@ class JoinedFrame(Generic[Item]):
 
 
 class StampSynchronizer(Generic[Item]):
-    """Releases frames in the order of their tickets, once all have answered or time is up.
+    """Releases frames in the order of their requests, once all have answered or time is up.
 
-    Times are seconds of any steady clock. Items may come before their ticket.
+    Times are seconds of any steady clock. Items may come before their request.
     """
 
     def __init__(self, deadline: float = math.inf) -> None:
@@ -45,7 +46,7 @@ class StampSynchronizer(Generic[Item]):
         return [stamp for stamp, joined in self._open.items() if sender in joined.waiting]
 
     def open(self, request: FrameRequest, now: float, also: Iterable[str] = ()) -> None:
-        """Start waiting for a ticket's senders, and for these others."""
+        """Start waiting for a request's senders, and for these others."""
         if request.stamp in self._open:
             return
         items = self._take_early(request.stamp, now).items
@@ -53,10 +54,10 @@ class StampSynchronizer(Generic[Item]):
         self._open[request.stamp] = JoinedFrame(request, now, items, waiting)
 
     def add(self, stamp: Stamp, sender: str, item: Item, now: float) -> None:
-        """Take an item. A sender's first for a frame stands."""
+        """Take a sender's first item for a frame, and stop waiting for it on earlier frames."""
         if stamp in self._open:
             self._open[stamp].items.setdefault(sender, item)
-            # By the order of the tickets, since stamps go back when a bag loops.
+            # By the order of the requests, since stamps go back when a bag loops.
             stamps = list(self._open)
             passed = stamps[: stamps.index(stamp) + 1]
         else:
@@ -83,10 +84,9 @@ class StampSynchronizer(Generic[Item]):
         return frames
 
     def _take_early(self, stamp: Stamp, now: float) -> JoinedFrame[Item]:
+        """Take out the items that came before a frame's request."""
         early = self._early.pop(stamp, None)
-        # An old item with this stamp is a straggler from the last lap of a looping bag.
-        return (
-            early
-            if early and now - early.since <= self.deadline
-            else JoinedFrame(FrameRequest(stamp), now)
-        )
+        # An old item with this stamp is left over from before a looping bag started again.
+        if early and now - early.since <= self.deadline:
+            return early
+        return JoinedFrame(FrameRequest(stamp), now)

@@ -11,21 +11,21 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from vpr_complement.core.errors import choices
 from vpr_complement.ros.launch.isolation import private_domain
 
-_PATIENCE = 300
+_TIMEOUT = 300
 _PIP = 'run the pip step of docs/install.md'
 _NUMPY_1 = "a distribution's is built for NumPy 1, so install with -c constraints.txt"
 _SOURCE = "source your distribution's setup.bash or, without one, install the [ros] extra"
 
 
 class Finding(NamedTuple):
-    """The verdict is ok, FAIL, or note for something that the nodes can do without."""
+    """The result of one check. A note is a failure of something that the nodes can do without."""
 
-    verdict: str
+    verdict: Literal['ok', 'FAIL', 'note']
     subject: str
     text: str
 
@@ -48,7 +48,8 @@ _LIBRARIES = [
     _Check('ONNX Runtime', _version('onnxruntime'), "it must suit NumPy: a Jetson's needs numpy<2"),
     _Check(
         'other libraries',
-        'import vpr_complement.cli.report, vpr_complement.cli.inspect, vpr_complement.cli.evaluate',
+        'import vpr_complement.cli.report, vpr_complement.cli.evaluate\n'
+        'import vpr_complement.sources.bags.bag',
         _PIP,
     ),
 ]
@@ -80,7 +81,7 @@ _EXTRAS = [
 ]
 _PROVIDER = _Check(
     'provider',
-    'from vpr_complement.techniques.processors import try_provider; print(try_provider())',
+    'from vpr_complement.runtime.processors import try_provider; print(try_provider())',
     'networks run on the CPU instead; install the CUDA and cuDNN that onnxruntime-gpu is built for',
     False,
 )
@@ -121,10 +122,10 @@ def _run(check: _Check, environment: Mapping[str, str] | None = None) -> Finding
             env={**os.environ, **(environment or {})},
             capture_output=True,
             text=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        cause = f'no answer in {_PATIENCE} s'
+        cause = f'no answer in {_TIMEOUT} s'
     else:
         if not done.returncode:
             return Finding('ok', check.subject, done.stdout.strip() or 'works')

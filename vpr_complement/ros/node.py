@@ -36,10 +36,27 @@ stopping = threading.Event()
 
 
 class LeanNode(Node):
-    """Does without rclpy's handlers of QoS events, which take half the time of each waking.
+    """The base of the graph's nodes, with the parameters that they all take.
 
-    The gate's diagnostics name any incompatible QoS instead.
+    It does without rclpy's handlers of QoS events, which take half the time of each waking. The
+    gate's diagnostics name any incompatible QoS instead.
     """
+
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self.graph = declare(self, GraphParameters)
+        self.frame_qos = topics.stream(lossless=self.graph.lossless)
+        """The QoS of the topics that carry one message for each frame."""
+        # This is noted before the node opens its map, so that no swap can go unnoticed.
+        self._first_map = self.graph.map_path.resolve()
+
+    def map_swapped(self) -> bool:
+        """Say whether the map's link has been moved to another map since this node started."""
+        return self.graph.map_path.resolve() != self._first_map
+
+    def listen(self, topic: str, callback: Callable[[Any], None], qos: Any = None) -> None:
+        """Subscribe to a DiagnosticArray topic of the graph, by default a per-frame one."""
+        self.create_subscription(DiagnosticArray, topic, callback, qos or self.frame_qos)
 
     def create_publisher(self, *arguments: Any, **options: Any) -> Any:
         """Make a publisher."""
@@ -101,9 +118,10 @@ def report_health(node: Node, health: Callable[[], Health]) -> None:
     every(node, 1.0, publish)
 
 
-def run_node(make: Callable[[ExitStack], Node]) -> int:
-    """Run a node until it is told to stop. It may leave its clean-up on the stack.
+def run_node(make: Callable[[ExitStack], LeanNode]) -> int:
+    """Run a node until it is told to stop. `make` may put the node's clean-up on the stack.
 
+    After a swap of maps, `make` is called again for a new node.
     A signal only sets a flag, so that no callback is cut off halfway through a frame.
     """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -128,19 +146,19 @@ def run_node(make: Callable[[ExitStack], Node]) -> int:
     return 0
 
 
-def _serve(make: Callable[[ExitStack], Node]) -> None:
+def _serve(make: Callable[[ExitStack], LeanNode]) -> None:
     """Run a node until it is told to stop, or its map's link leads to another map."""
     executor = SingleThreadedExecutor()
     with ExitStack() as stack:
         node = make(stack)
-        graph, looked = declare(node, GraphParameters), time.monotonic()
+        looked = time.monotonic()
         executor.add_node(node)
         while not stopping.is_set():
             executor.spin_once(timeout_sec=2 * TICK)
             if time.monotonic() - looked > TICK:
                 looked = time.monotonic()
-                if graph.swapped():
-                    node.get_logger().info(f'changing to the map {graph.map_path.resolve()}')
+                if node.map_swapped():
+                    node.get_logger().info(f'changing to the map {node.graph.map_path.resolve()}')
                     break
     executor.shutdown()
     node.destroy_node()

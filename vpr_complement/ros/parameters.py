@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError
@@ -13,8 +12,6 @@ from vpr_complement.geometry.trajectory import MAX_GAP
 from vpr_complement.maps.link import related_ids
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.source import BASE_FRAME, TRUTH_FRAME
-
-_resolved = cache(Path.resolve)
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class GraphParameters:
 
     @property
     def patience(self) -> float:
-        """The deadline in force."""
+        """Seconds to wait for the answers to a frame: the deadline or, if lossless, for ever."""
         return math.inf if self.lossless else self.deadline
 
     @property
@@ -40,17 +37,7 @@ class GraphParameters:
         """Open the map. It stays the same one even if the link moves."""
         if not self.map:
             raise VprError('no map was given; set the parameter map to one that vpr map has built')
-        return Map(self.opened() if self.map_path.is_symlink() else self.map_path)
-
-    def opened(self) -> Path:
-        """Say where the link led when this process first looked, or last forgot."""
-        return _resolved(self.map_path)
-
-    def swapped(self) -> bool:
-        """Say, once, that the link now leads elsewhere."""
-        if moved := self.map_path.resolve() != self.opened():
-            _resolved.cache_clear()
-        return moved
+        return Map(self.map_path.resolve() if self.map_path.is_symlink() else self.map_path)
 
     def read_selection(self, file: Path, place_map: Map) -> SelectionFile:
         """Read a selection file that was made on this map, or on one that it has replaced."""

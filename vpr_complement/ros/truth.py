@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from geometry_msgs.msg import PointStamped, PoseStamped, PoseWithCovarianceStamped, TransformStamped
@@ -39,40 +38,27 @@ _KINDS = (
     PointStamped,
 )
 _ANOTHER_CLOCK = 30 * SECOND
+"""Truth that is stamped this far from the images has stopped, or is on another clock."""
 _TF_SILENCE = 5.0
+"""Seconds without a pose from TF after which frames no longer wait for one."""
 _TF_PERIOD = 0.1
 """Seconds between lookups. One lookup costs about the same for one pose as for a hundred."""
-
-
-class _Listener:
-    """The TF tree that one pair of topics carries."""
-
-    def __init__(self, node: Node, prefix: str, tree: LiveTree) -> None:
-        self.tree = tree
-        self.moving = AdaptiveSubscription(
-            node, prefix + topics.TF, [TFMessage], partial(self._add, False), 200
-        )
-        AdaptiveSubscription(
-            node, prefix + topics.TF_STATIC, [TFMessage], partial(self._add, True), 100
-        )
-
-    def _add(self, static: bool, message: Any) -> None:
-        self.tree.add(message.transforms, static=static)
 
 
 class TruthFeed:
     """Keeps the recent trajectory, and refuses truth that would give wrong figures."""
 
     def __init__(
-        self, node: Node, place_map: Map, own: EvaluatorParameters, heard: Callable[[], None]
+        self, node: Node, place_map: Map, own: EvaluatorParameters, on_sample: Callable[[], None]
     ) -> None:
-        self._node, self._map, self._own, self._heard = node, place_map, own, heard
+        self._node, self._map, self._own, self._on_sample = node, place_map, own, on_sample
         self.trajectory = LiveTrajectory(own.max_gap)
         self.relocalized = False
         """Whether the selector has sent an initial pose, which feeds whoever takes those."""
         self._local = LocalFrame(place_map.origin)
         self._refusal = ''
         self._fed: set[str] = set()
+        """The nodes that take our own poses, and whose truth is therefore not independent."""
         self._topic = self._origin = AdaptiveSubscription(
             node, topics.GROUND_TRUTH, _KINDS, self._on_truth, 200
         )
@@ -83,11 +69,10 @@ class TruthFeed:
             # A namespaced Nav2 remaps /tf to tf, so the node's own namespace comes first.
             namespaced = node.resolve_topic_name(topics.TF) != node.resolve_topic_name('/tf')
             self._listeners = [
-                _Listener(node, prefix, LiveTree(*self._frames, own.max_gap))
-                for prefix in (['', '/'] if namespaced else [''])
+                self._listen_to_tf(prefix) for prefix in (['', '/'] if namespaced else [''])
             ]
             every(node, _TF_PERIOD, self._look_up)
-        every(node, 0.5, self._find_loops)
+        every(node, 0.5, self._find_feedback)
 
     @property
     def expected(self) -> bool:
@@ -100,13 +85,26 @@ class TruthFeed:
         """Say what is wrong with the truth, given the latest frame's stamp."""
         problems = [text for text in (self._topic.problem, self._refusal) if text]
         latest = self.trajectory.latest
-        known = frame is not None and latest is not None
-        if known and self.expected and abs((frame or 0) - (latest or 0)) > _ANOTHER_CLOCK:
+        apart = 0 if frame is None or latest is None else abs(frame - latest)
+        if self.expected and apart > _ANOTHER_CLOCK:
             problems.append(
                 f'{self._origin.name} is stamped far from the images: it has stopped, or it is on '
                 'another clock (check use_sim_time)'
             )
         return problems
+
+    def _listen_to_tf(self, prefix: str) -> tuple[LiveTree, AdaptiveSubscription]:
+        """Give the tree that a pair of TF topics fills, and the subscription to its moving part."""
+        tree = LiveTree(*self._frames, self._own.max_gap)
+
+        def subscribe(topic: str, depth: int, *, static: bool) -> AdaptiveSubscription:
+            def add(message: Any) -> None:
+                tree.add(message.transforms, static=static)
+
+            return AdaptiveSubscription(self._node, prefix + topic, [TFMessage], add, depth)
+
+        subscribe(topics.TF_STATIC, 100, static=True)
+        return tree, subscribe(topics.TF, 200, static=False)
 
     def _on_truth(self, message: Any) -> None:
         body, frame_id = body_of(message), frame_of(message)
@@ -123,22 +121,24 @@ class TruthFeed:
         self._take(self._topic, stamp_of(message), position, frame_id, odometry_in(frame_id))
 
     def _look_up(self) -> None:
+        """Take the new poses from TF, unless the topic of truth has a publisher."""
         # Once the robot's own TF has been heard, the global one is not a fallback for it.
-        heard = (each for each in self._listeners if each.moving.kind)
-        if self._topic.publishers or not (listener := next(heard, None)):
+        heard = [(tree, moving) for tree, moving in self._listeners if moving.kind]
+        if self._topic.publishers or not heard:
             return
+        tree, moving = heard[0]
         # A localiser that takes our poses is the usual thing on a robot, and no fault. Its last
         # correction is forgotten, so that it is not held as truth once the localiser has gone.
-        if self._fed & _names(listener.moving.publishers):
-            listener.tree.moving.clear()
+        if self._fed & _names(moving.publishers):
+            tree.moving.clear()
         try:
-            samples = listener.tree.take()
+            samples = tree.take()
         except VprError as error:
             self._refuse(str(error))
             return
-        odometry = listener.tree.odometry(*self._frames)
+        odometry = tree.odometry(*self._frames)
         for stamp, pose in samples:
-            self._take(listener.moving, stamp, pose, self._frames[0], odometry)
+            self._take(moving, stamp, pose, self._frames[0], odometry)
 
     def _refuse(self, reason: str) -> None:
         self._refusal = f'{reason}; it is not used as truth'
@@ -151,6 +151,7 @@ class TruthFeed:
         frame_id: str | None,
         odometry: str,
     ) -> None:
+        """Add a sample to the trajectory, unless it cannot be compared with the map."""
         self._origin, self._taken_at = origin, time.monotonic()
         overridden = self._own.truth_frame.lstrip('/')
         truth_frame = TruthFrame(
@@ -167,9 +168,9 @@ class TruthFeed:
             return
         self._refusal = ''
         self.trajectory.add(stamp, self._local.pose(position))
-        self._heard()
+        self._on_sample()
 
-    def _find_loops(self) -> None:
+    def _find_feedback(self) -> None:
         """Find the nodes that our poses feed. Scoring against their truth proves nothing."""
 
         def readers(topic: str) -> set[str]:

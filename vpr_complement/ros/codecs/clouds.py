@@ -30,15 +30,12 @@ _MAX_LATENCY = 86_400.0
 
 
 def encode_hypothesis(stamp: Stamp, hypothesis: Hypothesis | None, place_map: Map) -> PointCloud2:
-    """Make a cloud. None says that the frame could not be read, which is no miss."""
+    """Make a cloud. None marks an unreadable frame, which does not count as a miss."""
     shown = hypothesis or Hypothesis()
     points = np.zeros(len(shown.places), _POINT)
     points['x'], points['y'], points['z'] = place_map.places.positions[shown.places].T
-    points['place'], points['score'], points['evidence'] = (
-        shown.places,
-        shown.scores,
-        shown.evidence,
-    )
+    points['place'] = shown.places
+    points['score'], points['evidence'] = shown.scores, shown.evidence
     points['map_id'], points['latency'] = place_map.map_id, shown.latency
     return PointCloud2(
         header=header(stamp, place_map.frame_id),
@@ -81,6 +78,7 @@ def decode_hypothesis(cloud: PointCloud2, place_map: Map) -> Hypothesis | None:
         raise VprError('it holds a score or evidence that is not finite')
     if evidence is not None and np.abs(evidence).max() > _MAX_EVIDENCE:
         raise VprError('its evidence is too large to be in standard deviations')
+    # Sort by score, and keep only the best point of a place that is named twice.
     order = np.argsort(-scores, kind='stable')
     order = order[np.sort(np.unique(places[order], return_index=True)[1])]
     if evidence is None:

@@ -87,6 +87,7 @@ def _description(
 
 
 def _ask(what: str, given: Mapping[str, str]) -> Any:
+    """Call `describe.describe` in a process on the nodes' Python, which has the pip packages."""
     executable = Path(get_package_prefix(PACKAGE)) / 'lib' / PACKAGE / 'vpr_describe'
     done = subprocess.run(
         [executable, what], input=json.dumps(given), capture_output=True, text=True

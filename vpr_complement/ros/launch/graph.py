@@ -72,10 +72,8 @@ def replay_graph(
     given: Mapping[str, Any], delays: Mapping[str, float] | None = None
 ) -> list[NodeSpec]:
     """Describe the robot's nodes and, last, a player. `delays` slow techniques, in seconds."""
-    graph, player = (
-        make_settings(own.GraphParameters, given),
-        make_settings(own.PlayerParameters, given),
-    )
+    graph = make_settings(own.GraphParameters, given)
+    player = make_settings(own.PlayerParameters, given)
     place_map, delays = graph.open_map(), delays or {}
     techniques = place_map.choose(graph.techniques)
     make_settings(SelectorSettings, given).check(techniques)
@@ -101,13 +99,13 @@ def replay_graph(
 
 
 def _node(kind: str, name: str, given: Mapping[str, Any]) -> NodeSpec:
-    parameters: dict[str, Any] = (
-        {'use_sim_time': str(given['use_sim_time']).lower() == 'true'}
-        if 'use_sim_time' in given
-        else {}
-    )
+    """Describe a node with those of the given parameters that it takes, checked and converted."""
+    parameters: dict[str, Any] = {}
+    if 'use_sim_time' in given:
+        parameters['use_sim_time'] = str(given['use_sim_time']).lower() == 'true'
     for settings in SETTINGS[kind]:
         for key, value in dataclasses.asdict(make_settings(settings, given)).items():
             if given.get(key) is not None:
+                # ROS has no type for an empty list, so that is given as empty text.
                 parameters[key] = (list(value) or '') if isinstance(value, tuple) else value
     return NodeSpec(kind, name, parameters)

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import json
 import os
 import signal
 import subprocess
@@ -11,8 +12,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-import yaml
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.ros.launch.graph import NodeSpec
@@ -27,6 +26,7 @@ from vpr_complement.ros.launch.watchdog import (
 
 _PR_SET_PDEATHSIG = 1
 _GRACE = 10.0
+"""Seconds that the nodes get to stop before they are killed."""
 _PERIOD = 0.2
 """Seconds between looks at the nodes."""
 _HEARTBEAT = 2.0
@@ -63,9 +63,9 @@ class Supervisor:
         """Start a node, with any further ROS arguments."""
         self._nodes.append(node)
         file = self._scratch / f'{node.name}.yaml'
-        # ROS reads a bare `on` or `12` as a bool or a number, so all text is quoted.
-        content = {'/**': {'ros__parameters': node.parameters}}
-        file.write_text(yaml.dump(content, Dumper=_Quoting, allow_unicode=True), encoding='utf-8')
+        # JSON is YAML with all text quoted, so ROS does not take `on` or `12` for a bool or number.
+        content = json.dumps({'/**': {'ros__parameters': node.parameters}}, ensure_ascii=False)
+        file.write_text(content, encoding='utf-8', errors='surrogateescape')
         module = f'vpr_complement.ros.nodes.{node.kind}'
         ros = ['--ros-args', '-r', f'__node:={node.name}', '--params-file', str(file), *arguments]
         prctl = ctypes.CDLL(None).prctl
@@ -141,6 +141,7 @@ class Supervisor:
         return (self._scratch / f'{name}.log').read_text(errors='replace')
 
     def _explain(self, name: str, status: int) -> str:
+        """Give the error that an ended node printed, or else its status and last line."""
         lines = self.log_of(name).strip().splitlines() or ['it logged nothing']
         own = [line.removeprefix('vpr: ') for line in lines if line.startswith('vpr: ')]
         return own[-1] if own else f'the node {name} ended with status {status}: {lines[-1]}'
@@ -149,15 +150,6 @@ class Supervisor:
 def _say(text: str) -> None:
     # On a terminal, the cursor rests at the end of the player's live table.
     print(f'\n{text}' if sys.stdout.isatty() else text, flush=True)
-
-
-class _Quoting(yaml.SafeDumper):
-    pass
-
-
-_Quoting.add_representer(
-    str, lambda dumper, text: dumper.represent_scalar('tag:yaml.org,2002:str', text, '"')
-)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ State = Literal['working', 'asleep', 'stopped']
 
 
 class Progress(NamedTuple):
-    """How far the player has come, and whose turn it is."""
+    """How far the player has come, and which nodes it is waiting for."""
 
     frames: int
     """The number of frames played, which is 0 while the graph starts."""

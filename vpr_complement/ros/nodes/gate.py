@@ -12,44 +12,42 @@ from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES, serialized_stamp
 from vpr_complement.ros.codecs.statuses import decode_answer, encode_request
-from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
-from vpr_complement.ros.parameters import GraphParameters
+from vpr_complement.ros.node import TICK, Health, LeanNode, every, report_health, run_node
 from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed, qos_conflicts
 
 _SILENCE = 5.0
+"""Seconds without an image after which the camera is reported as silent."""
 _HEADER_BYTES = 12
 
 
 class GateNode(LeanNode):
-    """Passes images on as the bytes that they came in, each with a ticket."""
+    """Passes images on as the bytes that they came in, each with a frame request."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__('gate', **options)
-        graph = declare(self, GraphParameters)
+        graph = self.graph
         techniques = graph.techniques or graph.open_map().choose()
-        self._lossless = graph.lossless
         self._gate: Gate[bytes] = Gate(techniques, graph.patience)
-        self._watched = [topics.GATED_IMAGE, topics.FUSED, topics.POSE, topics.INITIAL_POSE]
-        self._watched += [f'{topics.HYPOTHESES}/{name}' for name in techniques]
+        self._qos_checked = [topics.GATED_IMAGE, topics.FUSED, topics.POSE, topics.INITIAL_POSE]
+        self._qos_checked += [f'{topics.HYPOTHESES}/{name}' for name in techniques]
         self._images: Any = None
-        self._heard = self._reported = time.monotonic()
+        self._last_image_at = self._reported_at = time.monotonic()
         self._counts = 0, 0, 0
-        self._zero_stamps = self._published = False
-        qos = topics.stream(lossless=graph.lossless)
-        self._requests = self.create_publisher(DiagnosticArray, topics.FRAME_REQUESTS, qos)
+        self._zero_stamps = self._has_camera = False
+        self._requests = self.create_publisher(
+            DiagnosticArray, topics.FRAME_REQUESTS, self.frame_qos
+        )
         self._camera = AdaptiveSubscription(
             self, topics.IMAGE, IMAGE_TYPES, self._on_image, 5, raw=True
         )
         HypothesisFeed(self, techniques, self._on_answer, lossless=graph.lossless)
-        self.create_subscription(
-            DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched()
-        )
+        self.listen(topics.SELECTION, self._on_selection, topics.latched())
         every(self, TICK, self._advance)
         report_health(self, self._health)
 
     def _on_image(self, data: bytes) -> None:
         data = data.ljust(_HEADER_BYTES, b'\0')  # However corrupt, it then has a stamp to read.
-        self._heard, stamp = time.monotonic(), serialized_stamp(data)
+        self._last_image_at, stamp = time.monotonic(), serialized_stamp(data)
         self._zero_stamps = stamp == 0
         self._gate.offer(stamp, data)
         self._advance()
@@ -63,6 +61,7 @@ class GateNode(LeanNode):
         self._on_answer(stamp_of(message), SELECTOR)
 
     def _advance(self) -> None:
+        """Publish the next frame if it is due, as the type of message that the camera sends."""
         kind = self._camera.kind
         if kind and (self._images is None or self._images.msg_type is not kind):
             if self._images is not None:
@@ -79,11 +78,11 @@ class GateNode(LeanNode):
         received, passed, repeated = (
             new - old for new, old in zip(counts, self._counts, strict=True)
         )
-        seconds, self._counts, self._reported = now - self._reported, counts, now
+        seconds, self._counts, self._reported_at = now - self._reported_at, counts, now
         problems = [camera.problem] if camera.problem else []
-        if bool(camera.publishers) != self._published:
-            self._published, self._heard = bool(camera.publishers), now
-        if now - self._heard > _SILENCE and not self._lossless and not problems:
+        if bool(camera.publishers) != self._has_camera:
+            self._has_camera, self._last_image_at = bool(camera.publishers), now
+        if now - self._last_image_at > _SILENCE and not self.graph.lossless and not problems:
             problems.append(
                 f'no image arrives on {camera.name}, though it has a publisher; if that is '
                 'best-effort and its images are large, give it the profile config/fastdds.xml'
@@ -97,7 +96,7 @@ class GateNode(LeanNode):
             problems.append(
                 f'no answer in time from {choices(name.lstrip("_") for name in gate.silent)}'
             )
-        problems += qos_conflicts(self, self._watched)
+        problems += qos_conflicts(self, self._qos_checked)
         totals = {'received': gate.received, 'passed': gate.passed, 'dropped': gate.dropped}
         rates = {'camera_hz': round(received / seconds, 1), 'passed_hz': round(passed / seconds, 1)}
         return Health(problems, totals | rates)

@@ -10,7 +10,6 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
-from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
@@ -23,24 +22,25 @@ from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import image_message, time_of, truth_message
 from vpr_complement.ros.codecs.statuses import decode_answer, decode_request, decode_statistics
 from vpr_complement.ros.launch.watchdog import PROGRESS_FILE, Progress
-from vpr_complement.ros.node import TICK, declare, every, run_node, stopping
-from vpr_complement.ros.parameters import GraphParameters, PlayerParameters
+from vpr_complement.ros.node import TICK, LeanNode, declare, every, run_node, stopping
+from vpr_complement.ros.parameters import PlayerParameters
 from vpr_complement.ros.subscriptions import HypothesisFeed
 from vpr_complement.sources.pixels import uncompressed
 from vpr_complement.sources.source import SourceOptions
 
 _GATE, _SELECTOR, _EVALUATOR = 'gate', 'selector', 'evaluator'
 _SETTLE = 0.5
+"""Seconds left for discovery to finish before a replay at a rate starts."""
 
 
-class PlayerNode(Node):
+class PlayerNode(LeanNode):
     """Plays once the graph is up, has the evaluator finish the run, and then stops."""
 
     def __init__(self, stack: ExitStack, **options: Any) -> None:
         super().__init__('player', **options)
-        self._graph, own = declare(self, GraphParameters), declare(self, PlayerParameters)
-        self._map = self._graph.open_map()
-        self._techniques = self._graph.techniques or self._map.choose()
+        own = declare(self, PlayerParameters)
+        self._map = self.graph.open_map()
+        self._techniques = self.graph.techniques or self._map.choose()
         reading = declare(self, SourceOptions)
         self._source = open_queries(self._map, Path(own.source).expanduser(), reading)
         self._rate = own.rate
@@ -50,35 +50,22 @@ class PlayerNode(Node):
         self._answered: dict[str, Stamp] = {}
         """The latest frame that each technique, the selector and the evaluator has dealt with."""
         self._awaited: list[str] = []
-        """The nodes and techniques that the script is waiting for."""
+        """The nodes and techniques that playback is waiting for."""
         self._board = stack.enter_context(LiveBoard(len(self._source)))
 
-        lossless = self._graph.lossless
+        lossless = self.graph.lossless
         self._clock_out = self.create_publisher(Clock, '/clock', topics.stream(10))
         self._images = self.create_publisher(
             Image, topics.IMAGE, topics.stream(5, lossless=lossless)
         )
-        self._truth = self.create_publisher(
-            Odometry, topics.GROUND_TRUTH, topics.stream(lossless=lossless)
-        )
-        self.create_subscription(
-            DiagnosticArray, topics.OUTCOME, self._on_outcome, topics.stream(lossless=lossless)
-        )
-        self.create_subscription(
-            DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched(8)
-        )
-        self.create_subscription(
-            DiagnosticArray, topics.STATISTICS, self._on_statistics, topics.latched()
-        )
-        self.create_subscription(
-            DiagnosticArray,
-            topics.FRAME_REQUESTS,
-            self._on_request,
-            topics.stream(lossless=lossless),
-        )
+        self._truth = self.create_publisher(Odometry, topics.GROUND_TRUTH, self.frame_qos)
+        self.listen(topics.OUTCOME, self._on_outcome)
+        self.listen(topics.SELECTION, self._on_selection, topics.latched(8))
+        self.listen(topics.STATISTICS, self._on_statistics, topics.latched())
+        self.listen(topics.FRAME_REQUESTS, self._on_request)
         HypothesisFeed(self, self._techniques, self._on_answer, lossless=lossless)
         self._finish = self.create_client(Trigger, topics.FINISH)
-        self._script = self._play()
+        self._playback = self._play()
         self._timer = every(self, 0.05, self._resume)
         if file := os.environ.get(PROGRESS_FILE):
             every(self, TICK, lambda: self._progress().write(Path(file)))
@@ -104,8 +91,8 @@ class PlayerNode(Node):
         self._board.show(decode_statistics(message))
 
     def _resume(self) -> None:
-        """Run the script until it next waits. It yields the longest that it wants to wait."""
-        seconds = next(self._script, None)
+        """Run `_play` until it next waits, and set the timer for when it wants to go on."""
+        seconds = next(self._playback, None)
         if seconds is None:
             stopping.set()
         else:
@@ -113,6 +100,7 @@ class PlayerNode(Node):
             self._timer.reset()
 
     def _play(self) -> Iterator[float]:
+        """Play the recording. To wait, this yields the most seconds that it wants to wait."""
         yield from self._wait_for(self._not_ready)
         due = time.monotonic() + (_SETTLE if self._rate else 0)
         for frame in self._source.frames():
@@ -127,7 +115,7 @@ class PlayerNode(Node):
                 yield from self._wait_for(self._not_answered)
             self._publish(frame, image)
         # At a rate, the graph may go on without an answer, but never without the gate.
-        give_up = time.monotonic() + 3 * self._graph.patience + 5
+        give_up = time.monotonic() + 3 * self.graph.patience + 5
         yield from self._wait_for(
             lambda: [n for n in self._not_answered() if n == _GATE or time.monotonic() < give_up]
         )
@@ -149,7 +137,7 @@ class PlayerNode(Node):
         self._images.publish(image)
 
     def _not_answered(self) -> list[str]:
-        """Name those whose turn it is with the last frame, or nobody once it has been scored."""
+        """Name the nodes that the last frame is waiting for; none once it has been scored."""
         if self._answered.get(_EVALUATOR) == self._last:
             return []
         if self._request is None or self._request.stamp != self._last:
@@ -160,7 +148,7 @@ class PlayerNode(Node):
         return [_EVALUATOR]
 
     def _not_ready(self) -> list[str]:
-        """Name those that have yet to start, but not those that are only waiting for them."""
+        """Name the nodes that have yet to start, leaving out any that only wait for those."""
         publishers, absent = {}, set()
         for name in self._techniques:
             topic = f'{topics.HYPOTHESES}/{name}'

@@ -3,18 +3,17 @@
 import sys
 from contextlib import ExitStack
 
-from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import image_message
-from vpr_complement.ros.node import every, run_node, stopping
+from vpr_complement.ros.node import LeanNode, every, run_node, stopping
 from vpr_complement.ros.nodes import evaluator, gate, player, selector, technique  # noqa: F401
 from vpr_complement.sources.pixels import Raw
 
 
-def _make(stack: ExitStack) -> Node:
-    node = Node('probe')
+def _make(stack: ExitStack) -> LeanNode:
+    node = LeanNode('probe')
     publisher = node.create_publisher(Image, topics.IMAGE, 1)
     node.create_subscription(Image, topics.IMAGE, lambda _: stopping.set(), 1)
     every(node, 0.05, lambda: publisher.publish(image_message(1, Raw())))

@@ -1,9 +1,8 @@
 """The technique node: images in, hypotheses out, for the techniques of one backbone."""
 
 import sys
-import threading
 import time
-from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -21,46 +20,9 @@ from vpr_complement.ros.codecs.clouds import encode_hypothesis
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES, picture_of, serialized_stamp
 from vpr_complement.ros.codecs.statuses import decode_request
 from vpr_complement.ros.node import Health, LeanNode, declare, report_health, run_node
-from vpr_complement.ros.parameters import GraphParameters, TechniqueParameters
+from vpr_complement.ros.parameters import TechniqueParameters
 from vpr_complement.ros.subscriptions import AdaptiveSubscription
 from vpr_complement.sources.pixels import decode
-
-
-class _Worker:
-    """Runs the newest job on its own thread. One still waiting when another comes is lost."""
-
-    def __init__(self) -> None:
-        self.dropped = 0
-        self.failure: BaseException | None = None
-        self._job: Callable[[], None] | None = None
-        self._closed = False
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
-
-    def submit(self, job: Callable[[], None]) -> None:
-        with self._changed:
-            self.dropped += self._job is not None
-            self._job = job
-            self._changed.notify()
-
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
-        self._thread.join()
-
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._job or self._closed)
-                job, self._job = self._job, None
-            if self._closed or job is None:
-                return
-            try:
-                job()
-            except Exception as error:  # Raised again on the node's own thread.
-                self.failure = error
 
 
 class TechniqueNode(LeanNode, LifecycleNode):
@@ -69,23 +31,24 @@ class TechniqueNode(LeanNode, LifecycleNode):
     def __init__(self, *, resume: bool = False, **options: Any) -> None:
         """With `resume`, it takes over from an active node, and so activates itself."""
         super().__init__('technique', **options)
-        self._graph = declare(self, GraphParameters)
         self._own = declare(self, TechniqueParameters)
-        self._worker: _Worker | None = None
+        self._worker: ThreadPoolExecutor | None = None
+        self._job: Future[None] | None = None
+        """The newest frame that was handed to the worker."""
+        self._failure: BaseException | None = None
         self._outputs: dict[str, Any] = {}
         self._refusal = self._unreadable = ''
         self._request: FrameRequest | None = None
         self._image: tuple[Stamp, bytes] | None = None
         self._answered = self._dropped = 0
-        self._seconds = 0.0
+        self._mean_seconds = 0.0
         if self._own.autostart or resume:
             self.trigger_configure()
             if self._refusal:
                 raise VprError(self._refusal)
             self.trigger_activate()
         if self._own.gated:
-            qos = topics.stream(lossless=self._graph.lossless)
-            self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
+            self.listen(topics.FRAME_REQUESTS, self._on_request)
         topic = topics.GATED_IMAGE if self._own.gated else topics.IMAGE
         self._camera = AdaptiveSubscription(self, topic, IMAGE_TYPES, self._on_image, 5, raw=True)
         report_health(self, self._health)
@@ -98,31 +61,29 @@ class TechniqueNode(LeanNode, LifecycleNode):
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         """Load the techniques, refusing any that no longer describes as the map's did."""
         try:
-            self._map = self._graph.open_map()
-            self._matcher = Matcher(self._map, self._graph.techniques, self._own.threads)
+            self._map = self.graph.open_map()
+            self._matcher = Matcher(self._map, self.graph.techniques, self._own.threads)
         except VprError as error:
             self._refusal = str(error)
             return TransitionCallbackReturn.FAILURE
         self._refusal, self._calibrators = '', Calibrators()
-        qos = topics.stream(lossless=self._graph.lossless)
         self._outputs = {
-            name: self.create_publisher(PointCloud2, f'{topics.HYPOTHESES}/{name}', qos)
+            name: self.create_publisher(PointCloud2, f'{topics.HYPOTHESES}/{name}', self.frame_qos)
             for name in self._matcher.names
         }
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
         """Start answering."""
-        self._worker = _Worker()
+        self._worker = ThreadPoolExecutor(1)
         self._dispatch()
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
         """Finish the frame in hand, and answer no more."""
         if self._worker:
-            self._worker.close()
-            self._dropped += self._worker.dropped
-            self._worker = None
+            self._worker.shutdown(cancel_futures=True)
+            self._worker = self._job = None
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
@@ -149,14 +110,24 @@ class TechniqueNode(LeanNode, LifecycleNode):
         self._dispatch()
 
     def _dispatch(self) -> None:
-        if self._worker and self._request and self._image and self._request.stamp == self._image[0]:
-            awake = [name for name in self._outputs if name not in self._request.asleep]
-            (stamp, data), kind = self._image, self._camera.kind
-            self._image = self._request = None
-            if awake:
-                self._worker.submit(lambda: self._answer(stamp, picture_of(data, kind), awake))
+        """Hand a frame to the worker once both its image and its request have come."""
+        request, image = self._request, self._image
+        if not (self._worker and request and image and request.stamp == image[0]):
+            return
+        self._image = self._request = None
+        if awake := [name for name in self._outputs if name not in request.asleep]:
+            if self._job and self._job.cancel():  # A frame that is still waiting gives way.
+                self._dropped += 1
+            self._job = self._worker.submit(self._answer, *image, self._camera.kind, awake)
+            self._job.add_done_callback(self._keep_failure)
 
-    def _answer(self, stamp: Stamp, picture: Any, names: list[str]) -> None:
+    def _keep_failure(self, job: Future[None]) -> None:
+        """Keep what the worker raised, for `_health` to raise again on the node's own thread."""
+        if not job.cancelled():
+            self._failure = self._failure or job.exception()
+
+    def _answer(self, stamp: Stamp, data: bytes, kind: Any, names: list[str]) -> None:
+        picture = picture_of(data, kind)
         start = time.monotonic()
         hypotheses: dict[str, Hypothesis] = {}
         try:
@@ -167,11 +138,12 @@ class TechniqueNode(LeanNode, LifecycleNode):
         for name in names:
             self._outputs[name].publish(encode_hypothesis(stamp, hypotheses.get(name), self._map))
         self._answered += 1
-        self._seconds += (time.monotonic() - start - self._seconds) / min(self._answered, 20)
+        seconds = time.monotonic() - start
+        self._mean_seconds += (seconds - self._mean_seconds) / min(self._answered, 20)
 
     def _health(self) -> Health:
-        if self._worker and self._worker.failure:
-            raise self._worker.failure
+        if self._failure:
+            raise self._failure
         problems = [
             text for text in (self._refusal, self._camera.problem, self._unreadable) if text
         ]
@@ -179,14 +151,14 @@ class TechniqueNode(LeanNode, LifecycleNode):
         values = {
             'active': self.active,
             'answered': self._answered,
-            'dropped': self._dropped + (self._worker.dropped if self._worker else 0),
-            'latency_ms': round(1e3 * self._seconds, 1),
+            'dropped': self._dropped,
+            'latency_ms': round(1e3 * self._mean_seconds, 1),
         }
         return Health(problems, values)
 
 
 def main() -> int:
-    """Run the node."""
+    """Run the node. One that replaces an active node after a swap of maps activates itself."""
     was_active = False
 
     def make(stack: ExitStack) -> TechniqueNode:

@@ -4,7 +4,6 @@ import sys
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from vpr_complement.core.errors import UnreadableImageError, VprError
@@ -13,13 +12,12 @@ from vpr_complement.report.matches import draw_matches
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES
 from vpr_complement.ros.codecs.statuses import decode_answer, values_of
-from vpr_complement.ros.node import declare, run_node
-from vpr_complement.ros.parameters import GraphParameters
+from vpr_complement.ros.node import LeanNode, run_node
 from vpr_complement.ros.subscriptions import AdaptiveSubscription
 from vpr_complement.sources.pixels import decode
 
 
-class ViewerNode(Node):
+class ViewerNode(LeanNode):
     """Pairs each gated image with its selection, and draws while anyone is looking."""
 
     def __init__(self, **options: Any) -> None:
@@ -31,33 +29,26 @@ class ViewerNode(Node):
                 f"the viewer needs ROS's message_filters and cv_bridge, with NumPy 1: {error}"
             ) from error
         super().__init__('viewer', **options)
-        self._map = declare(self, GraphParameters).open_map()
+        self._map = self.graph.open_map()
         self._bridge = CvBridge()
         self._filters = message_filters
         self._latest = 0
-        self._listen()
+        self._start_pairing()
         self._publisher = self.create_publisher(Image, topics.MATCHES, topics.stream(1))
-        AdaptiveSubscription(
-            self, topics.GATED_IMAGE, IMAGE_TYPES, lambda image: self._take(0, image), 2
-        )
-        self.create_subscription(
-            DiagnosticArray,
-            topics.SELECTION,
-            lambda answer: self._take(1, answer),
-            topics.stream(8),
-        )
+        AdaptiveSubscription(self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2)
+        self.listen(topics.SELECTION, lambda m: self._selections.signalMessage(m), topics.stream(8))
 
-    def _listen(self) -> None:
-        self._inputs = [self._filters.SimpleFilter(), self._filters.SimpleFilter()]
-        self._filters.TimeSynchronizer(self._inputs, 4).registerCallback(self._draw)
+    def _start_pairing(self) -> None:
+        self._images, self._selections = self._filters.SimpleFilter(), self._filters.SimpleFilter()
+        pairs = self._filters.TimeSynchronizer([self._images, self._selections], 4)
+        pairs.registerCallback(self._draw)
 
-    def _take(self, which: int, message: Any) -> None:
-        if which == 0:
-            # A synchronizer keeps the latest stamps, so it stops matching once a bag loops.
-            if stamp_of(message) < self._latest:
-                self._listen()
-            self._latest = stamp_of(message)
-        self._inputs[which].signalMessage(message)
+    def _on_image(self, image: Any) -> None:
+        # A synchronizer keeps the latest stamps, so it stops matching once a bag loops.
+        if stamp_of(image) < self._latest:
+            self._start_pairing()
+        self._latest = stamp_of(image)
+        self._images.signalMessage(image)
 
     def _draw(self, picture: Any, selection: DiagnosticArray) -> None:
         if not self._publisher.get_subscription_count():
