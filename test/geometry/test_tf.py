@@ -173,19 +173,19 @@ def test_a_correction_that_is_published_upside_down_is_held_too():
 @settings(max_examples=20)
 def test_tf_arriving_live_in_any_interleaving_gives_each_pose_once_on_each_lap(arrivals):
     tree = LiveTree('map', 'base_link', 3.0)  # No correction here is as late as this.
-    for lap in range(2):
+    for loop in range(2):
         ticks, poses = {'map': 0, 'odom': 0}, []
         for parent in arrivals:
             tick = ticks[parent]
             if parent == 'map':
-                message = tf(at(tick), 'map', 'odom', 100 * lap, tick)
+                message = tf(at(tick), 'map', 'odom', 100 * loop, tick)
             else:
                 message = tf(at(tick), 'odom', 'base_link', tick)
             ticks[parent] += 3 if parent == 'map' else 1
             tree.add(message.transforms, static=False)
             poses += tree.take()
         known = [(stamp, round(pose.x, 6), round(pose.y, 6)) for stamp, pose in poses if pose]
-        assert known == [(at(tick), 100 * lap + tick, tick) for tick in range(28)]
+        assert known == [(at(tick), 100 * loop + tick, tick) for tick in range(28)]
 
 
 def test_a_live_tree_does_not_grow():

@@ -87,11 +87,11 @@ def test_a_technique_that_hangs_or_dies_is_done_without_and_taken_back(street, t
 def test_a_looping_bag_repeated_stamps_and_a_restarted_evaluator_skew_no_count(street, tmp_path):
     with robot(street, techniques='hog', run=str(tmp_path)) as bot:
         camera = Camera(bot, truth=True)
-        for lap in range(2):
+        for loop in range(2):
             for place in range(5):
                 camera.show(place, (1 + place) * SECOND)
                 camera.send(place, (1 + place) * SECOND)
-            bot.until(lambda lap=lap: len(RunLog(tmp_path)) == 5 * (lap + 1))
+            bot.until(lambda loop=loop: len(RunLog(tmp_path)) == 5 * (loop + 1))
         bot.until_warned('gate', 'repeat their stamps')
         bot.supervisor.processes['evaluator'].terminate()
         bot.supervisor.processes['evaluator'].wait()

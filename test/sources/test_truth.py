@@ -119,7 +119,7 @@ def test_tf_is_preferred_to_a_topic_and_composed_down_its_chain(bag):
 
 
 @pytest.mark.parametrize('frame_id', ['odom', 'robot1/odom', 'camera_odom_frame', 'camera_init'])
-def test_a_runs_own_odometry_is_refused_unless_vouched_for(street, bag, frame_id):
+def test_a_runs_own_odometry_is_refused_unless_its_frame_is_overridden(street, bag, frame_id):
     source = bag('a', in_frame(frame_id))
     assert 'own odometry' in refused(street / 'map', source)
     assert not source.with_suffix('.run').exists()

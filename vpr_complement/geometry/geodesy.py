@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import pymap3d
 
 
 class Geodetic(NamedTuple):
@@ -21,6 +20,8 @@ def east_and_north(latitude: Any, longitude: Any, origin: Geodetic) -> tuple[Any
     Every point is taken to be at the origin's altitude, since a receiver's altitude errs by more
     than a scoring radius.
     """
+    import pymap3d  # Slow to import, and needed only with latitudes.
+
     height = origin.altitude if math.isfinite(origin.altitude) else 0.0
     east, north, _ = pymap3d.geodetic2enu(latitude, longitude, height, *origin[:2], height)
     return east, north
