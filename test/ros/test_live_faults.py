@@ -111,7 +111,7 @@ def test_corrupt_frames_malformed_hypotheses_and_late_truth_stop_no_node(street,
         ):
             mine.publish(cloud)
         bot.until_warned('evaluator', 'from mine: it names a place that is not one of 0 to 39')
-        bot.until_warned('hog', 'pixels')
+        bot.until_warned('hog', 'empty or corrupt')
         assert not logged(tmp_path)
         for place, stamp in enumerate(stamps):
             truth.publish(truth_message(stamp, 'map', Pose(place, 0)))
