@@ -69,6 +69,7 @@ setup(
             'hypothesis',
             'import-linter',
             'psutil',
+            'usearch',
             'pytest',
             'pytest-xdist',
             'scikit-learn',

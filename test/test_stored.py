@@ -10,7 +10,7 @@ from vpr_complement.evaluation.evaluator import Evaluator
 from vpr_complement.evaluation.run_folder import recording
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.map import Map
-from vpr_complement.maps.search.vectors import VectorIndex, _sketch
+from vpr_complement.maps.search.vectors import VectorIndex, sketch
 
 
 def unpack(version, folder):
@@ -40,7 +40,7 @@ def test_stored_sketches_checkpoints_and_trained_techniques_still_serve(tmp_path
     codes, sketches = (
         np.load(tmp_path / f'map/techniques/hog/{name}.npy') for name in ('descriptors', 'sketches')
     )
-    assert np.unpackbits(_sketch(codes, 8 * sketches.shape[1]) ^ sketches).mean() < 1e-3
+    assert np.unpackbits(sketch(codes, 8 * sketches.shape[1]) ^ sketches).mean() < 1e-3
     before, log = summary(tmp_path / 'run'), RunLog(tmp_path / 'run')
     assert log.checkpoint()[0] == 4
     with recording(log.path, Evaluator(log.info, log.places), log.places) as evaluator:

@@ -1,5 +1,8 @@
 """The indexes against plain arithmetic."""
 
+from pathlib import Path
+from zipfile import ZipFile
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -49,23 +52,32 @@ def test_rounding_costs_a_close_query_less_than_a_far_one(tmp_path):
     assert errors.diagonal().std() < errors.std() / 5
 
 
-@pytest.mark.parametrize('renewed', [False, True])
-def test_a_crowded_map_halves_the_error_of_the_best_scores(tmp_path, monkeypatch, renewed):
-    places, queries = unit(np.random.default_rng(0).normal(size=(2, 300, 509)))
-    cosines, errors = queries @ places.T, []
-    for crowded in (10**6, 0):
-        (folder := tmp_path / str(crowded)).mkdir()
-        monkeypatch.setattr(vectors, 'CROWDED_ROWS', crowded)
-        index = index_of(VectorIndex, places, folder, False)
-        if renewed:  # It keeps the old map's form, whatever its size.
-            monkeypatch.setattr(vectors, 'CROWDED_ROWS', 10**6 - crowded)
-            rows = Rows(folder / 'rows', [509], exact=False)
-            (folder := folder / 'renewed').mkdir()
-            VectorIndex.write(folder, rows, index, np.arange(300) < 100)
-            index = VectorIndex.open(folder, 400)
-        best = np.array([index.compare(query).raw.max() for query in queries])
-        errors.append(np.std(best - cosines.max(axis=1)))
-    assert errors[1] == pytest.approx(errors[0] / 2, rel=0.2)
+@pytest.mark.parametrize(('exact', 'error'), [(True, 1e-6), (False, 5e-3)])
+@pytest.mark.parametrize('kind', [VectorIndex, L1Index, RegionIndex])
+def test_a_row_comes_back_as_it_was_stored(tmp_path, kind, exact, error):
+    values = unit(np.random.default_rng(0).random((12, 5, 61), np.float32))
+    # The last value of a region marks it as informative.
+    places = np.dstack([values, np.ones((12, 5))]) if kind is RegionIndex else values[:, 0]
+    index = index_of(kind, places, tmp_path, exact)
+    for row, place in enumerate(places):
+        assert index.descriptor(row) == pytest.approx(place, abs=error)
+        assert index.compare(index.descriptor(row)).raw.argmax() == row
+
+
+def test_an_index_with_ninth_bits_is_renewed_without_them(tmp_path):
+    with ZipFile(Path(__file__).parents[1] / 'stored/version_2_crowded.zip') as stored:
+        stored.extractall(tmp_path)
+    places = np.load(tmp_path / 'places.npy')
+    older, kept = VectorIndex.open(tmp_path / 'index', len(places)), np.arange(len(places)) % 2 == 0
+    rows = Rows(tmp_path / 'rows', places.shape[1:], exact=False)
+    rows.path.write_bytes(places[:3].astype(rows.dtype).tobytes())
+    VectorIndex.write(tmp_path, rows, older, kept)
+    expected = np.concatenate([places[kept], places[:3]])
+    renewed = VectorIndex.open(tmp_path, len(expected))
+    renewed.verify()
+    assert 'ninth_bits' in older.files.keys() - renewed.files.keys()
+    found = np.array([renewed.descriptor(row) for row in range(len(expected))])
+    assert found == pytest.approx(expected, abs=5e-3)
 
 
 @pytest.mark.parametrize(('exact', 'error'), [(True, 1e-5), (False, 2e-3)])

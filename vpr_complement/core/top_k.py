@@ -8,6 +8,7 @@ import numpy as np
 from vpr_complement.core.records import TOP_K
 
 _LONG = 2**14
+"""From this many values on, discarding most of them first is quicker than partitioning all."""
 
 
 def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
@@ -15,7 +16,8 @@ def top(values: np.ndarray, count: int = TOP_K) -> np.ndarray:
     if len(values) <= count:
         return np.arange(len(values))
     if len(values) >= max(_LONG, 64 * count):
-        # About three times as many as are wanted, or 1,500, reach the 48th of this sample.
+        # The 48th highest of a sample is a threshold that about max(1500, 3 * count) values reach.
+        # If too few or too many do, the sample was misleading, and all values are partitioned.
         sample = values[:: max(32, count // 16)]
         likely = np.flatnonzero(values >= np.partition(sample, -48)[-48])
         if count <= len(likely) < len(values) // 2:

@@ -9,7 +9,10 @@ from vpr_complement.maps.search.rows import Rows
 
 
 class L1Index(Index):
-    """The score is VPR-Bench's: 1 less the distance over 65,536."""
+    """The score is VPR-Bench's: 1 - sum(|query - place|) / 65536.
+
+    A row holds round(activation / step), with the step that puts the map's highest at 255.
+    """
 
     SHARED = ('step',)
 
@@ -32,7 +35,7 @@ class L1Index(Index):
         encoded = self._encode(descriptor[None], self.shared, exact=exact)['descriptors']
         return encoded if descriptor.any() else None
 
-    def _exactly(self, query: np.ndarray, which: Which) -> Similarities:
+    def _score(self, query: np.ndarray, which: Which) -> Similarities:
         steps = [cv2.norm(query[0], row, cv2.NORM_L1) for row in self.descriptors[which]]
         scores = 1 - np.array(steps, np.float32) * self.shared['step'] / 65536
         return Similarities(scores, scores)

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,27 +15,32 @@ from vpr_complement.core.records import Similarities
 from vpr_complement.maps.search.rows import Rows, load, save, spans
 
 Block = dict[str, np.ndarray]
+"""Arrays by name."""
 Which = np.ndarray | slice
+"""A choice of rows."""
 
 EVERY = slice(None)
 CHECKSUMS = 'checksums.json'
 
 
 class Index(ABC):
-    """A row for each appearance of a place.
+    """Stored descriptors, with a row for each appearance of a place.
 
-    Where comparing with every row is dear, all get an estimate and the best are compared exactly.
+    Calibration needs a score for every row. On a large map, scoring them all exactly is too slow,
+    so a small summary estimates every score, and only a shortlist is then scored exactly.
     """
 
     PER_ROW: ClassVar[tuple[str, ...]] = ('descriptors',)
+    """The arrays with an entry for each row. Each array is stored as NAME.npy."""
     SHARED: ClassVar[tuple[str, ...]] = ()
+    """The arrays that are fitted once, and that all rows are encoded with."""
     OPTIONAL: ClassVar[tuple[str, ...]] = ()
     """The arrays that only some maps have."""
 
     def __init__(self, arrays: Block, folder: Path = Path()) -> None:
         self._folder = folder
         self.files, self.descriptors = arrays, arrays['descriptors']
-        self.arrays = {name: arrays[name] for name in self.PER_ROW if name in arrays}
+        self.per_row = {name: arrays[name] for name in self.PER_ROW}
         self.shared = {name: arrays[name] for name in self.SHARED if name in arrays}
 
     @classmethod
@@ -51,22 +56,20 @@ class Index(ABC):
     def write(
         cls, folder: Path, rows: Rows, older: 'Index | None' = None, kept: np.ndarray | None = None
     ) -> None:
-        """Store descriptors: in 8 bits, or in fp32 if they are exact.
+        """Store descriptors: in 8 bits, or in fp32 for an exact map.
 
-        They may follow the marked rows of an older index, which are copied as they are.
+        When a map is renewed, the rows of `older` that the mask `kept` marks are copied first.
         """
         if older:
             older.verify()  # Otherwise damaged rows would be given fresh checksums.
         shared = older.shared if older else cls._fit(rows)
         for name, array in shared.items():
             save(folder, len(array), [{name: array}])
-        names = older.arrays if older else cls._per_row(rows)
-        encoded = (cls._encode(block, shared, exact=rows.exact) for block in rows.blocks())
-        blocks: Iterator[Block] = ({name: each[name] for name in names} for each in encoded)
+        blocks: Iterable[Block] = (cls._encode(b, shared, exact=rows.exact) for b in rows.blocks())
         count = len(rows)
         if older and kept is not None:
             copies = (
-                {name: array[span][kept[span]] for name, array in older.arrays.items()}
+                {name: array[span][kept[span]] for name, array in older.per_row.items()}
                 for span in spans(older.descriptors)
             )
             blocks, count = itertools.chain(copies, blocks), count + int(kept.sum())
@@ -100,20 +103,20 @@ class Index(ABC):
     def bytes_for(self, rows: int) -> int:
         """Give the size of this many rows on disk, with their summary."""
         summary = 0 if self.descriptors.dtype == np.float32 else self._summary_bytes(rows)
-        return rows * sum(array[0].nbytes for array in self.arrays.values()) + summary
+        return rows * sum(array[0].nbytes for array in self.per_row.values()) + summary
 
-    def compare(self, descriptor: np.ndarray, which: Which | None = None) -> Similarities | None:
-        """Compare with every row, or exactly with these. None if there is nothing to go by."""
+    def compare(self, descriptor: np.ndarray, which: Which = EVERY) -> Similarities | None:
+        """Score every row, or exactly the rows chosen. An empty descriptor gives None."""
         query = self._query(descriptor)
         if query is None:
             return None
-        if which is not None or (estimated := self._estimate(query)) is None:
-            return self._exactly(query, EVERY if which is None else which)
+        if which is not EVERY or (estimated := self._estimate(query)) is None:
+            return self._score(query, which)
         estimates, shortlist = estimated
-        exact = self._exactly(query, shortlist)
-        for estimate, known in zip(estimates, exact, strict=True):
-            estimate[estimate >= known.max()] = np.nextafter(known.max(), -np.inf)
-            estimate[shortlist] = known
+        for estimate, exact in zip(estimates, self._score(query, shortlist), strict=True):
+            # A row that was only estimated must not outrank the best that was scored exactly.
+            estimate[estimate >= exact.max()] = np.nextafter(exact.max(), -np.inf)
+            estimate[shortlist] = exact
         return estimates
 
     @abstractmethod
@@ -131,35 +134,31 @@ class Index(ABC):
         return True
 
     @classmethod
-    def _per_row(cls, rows: Rows) -> tuple[str, ...]:
-        """Name the arrays that a new index of these rows keeps of each."""
-        return cls.PER_ROW
-
-    @classmethod
     def _fit(cls, rows: Rows) -> Block:
-        """Give the arrays that all rows are encoded by."""
+        """Fit the SHARED arrays to these rows."""
         return {}
 
     @classmethod
     @abstractmethod
     def _encode(cls, block: np.ndarray, shared: Block, *, exact: bool) -> Block:
-        """Give what is stored for these descriptors."""
+        """Give the PER_ROW arrays for these descriptors."""
 
     @classmethod  # noqa: B027
     def _summarise(cls, folder: Path, descriptors: np.ndarray) -> None:
-        """Write what estimates are made from, if there are enough rows to need them."""
+        """Write the summary that scores are estimated from, if the map is large enough."""
 
     def _summary_bytes(self, rows: int) -> int:
+        """Give the size of the summary that a map of this many rows would have."""
         return 0
 
     @abstractmethod
     def _query(self, descriptor: np.ndarray) -> Any:
-        """Prepare a descriptor for comparing; None if it is empty."""
+        """Prepare a descriptor for scoring. An empty one gives None."""
 
     @abstractmethod
-    def _exactly(self, query: Any, which: Which) -> Similarities:
-        """Compare with some of the rows."""
+    def _score(self, query: Any, which: Which) -> Similarities:
+        """Score these rows from their stored descriptors, without estimating."""
 
     def _estimate(self, query: Any) -> tuple[Similarities, np.ndarray] | None:
-        """Give every row's estimate and the rows worth comparing; None if there is no summary."""
+        """Estimate every score, and shortlist rows. A map without a summary gives None."""
         return None

@@ -11,10 +11,11 @@ from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 from vpr_complement.core.errors import VprError
 
 _BLOCK_BYTES = 2**22
+"""Work is done on 4 MiB at a time, so that memory does not grow with the map."""
 
 
 class Rows:
-    """Descriptors as they were appended to a file."""
+    """A file of descriptors that are not yet indexed: in fp16, or in fp32 for an exact map."""
 
     def __init__(self, path: Path, shape: Iterable[int], *, exact: bool) -> None:
         self.path, self.shape, self.exact = path, tuple(shape), exact
@@ -29,7 +30,7 @@ class Rows:
             yield from block
 
     def mapped(self) -> np.ndarray:
-        """Give the rows without reading them."""
+        """Map the rows into memory, without reading them."""
         return np.memmap(self.path, self.dtype, 'r', shape=(len(self), *self.shape))
 
     def blocks(self) -> Iterator[np.ndarray]:
@@ -64,7 +65,7 @@ def save(folder: Path, rows: int, blocks: Iterable[Mapping[str, np.ndarray]]) ->
                     files[name] = stack.enter_context((folder / f'{name}.npy').open('wb'))
                     layout = {'descr': dtype_to_descr(part.dtype), 'fortran_order': False}
                     write_array_header_1_0(files[name], layout | {'shape': (rows, *part.shape[1:])})
-                # Not through a mapping: a full disk would then be a crash instead of an error.
+                # Writing to a memory map would crash on a full disk, where this raises an error.
                 files[name].write(part.tobytes())
         for file in files.values():
             file.flush()
