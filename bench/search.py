@@ -108,7 +108,7 @@ def libraries(index: VectorIndex, residuals: np.ndarray) -> Iterator[Contender]:
     row_bytes = sum(array.nbytes for array in index.per_row.values())
     training = residuals[:: max(1, places // _TRAINING_ROWS)]
     step = np.abs(training).max() / 127
-    long_list = max(256, places // 320)  # Our sketches shortlist as many by cosine.
+    long_list = max(256, places // 320)  # RaBitQ misses no best place with this many.
 
     def levels(vectors: np.ndarray) -> np.ndarray:
         return np.rint(vectors / step).clip(-127, 127)

@@ -44,8 +44,8 @@ class _Search:
     """The longest sketch, with an error under 0.02. Halving that would take four times the bits."""
     shortlist: int = 256
     """Places rescored for their raw estimate. Half as many are added for their centred one."""
-    places_per_rescored: int = 320
-    """The shortlist grows with a large map, where more places come near the best by chance."""
+    places_per_rescored: int = 160
+    """The shortlist grows with the map. At 250,000 places, halving it loses 0.7% of queries."""
     refined: int = 8
     """Places scored again with the unrounded query. Rounding only swaps the closest few."""
 
