@@ -10,7 +10,7 @@ from vpr_complement.cli.shared import (
     print_faults,
     progress,
 )
-from vpr_complement.maps.building.builder import OPTIONS, build_map
+from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS
 from vpr_complement.sources.source import SourceOptions
@@ -47,10 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Build, resume or extend the map."""
-    flags = 'exact', 'no_poses', 'allow_faults', 'overwrite', 'scheduler', *OPTIONS
-    options = {name: getattr(arguments, name) for name in flags}
-    techniques = arguments.techniques or DEFAULT_POOL
-    built = build_map(arguments.source, arguments.out, techniques, progress=progress, **options)
+    built = build_map(**vars(arguments), progress=progress)
     size = f'{len(built.places)} places from {built.manifest.frames} frames'
     print(f'Map: {built.path}, {size}, with {", ".join(built.records)}')
     print_faults(built.manifest.faults)

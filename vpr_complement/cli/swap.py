@@ -3,9 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vpr_complement.core.errors import VprError
 from vpr_complement.longterm.swap import swap
-from vpr_complement.maps.link import previous
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +16,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Make or move the link."""
-    link = arguments.link
-    if arguments.back and not previous(link).exists():
-        raise VprError(f'{link} has no map before this one')
-    place_map = swap(link, previous(link) if arguments.back else arguments.map)
-    print(f'{link} is now {place_map.path}, map {place_map.map_id}')
+    place_map = swap(arguments.link, arguments.map)
+    print(f'{arguments.link} is now {place_map.path}, map {place_map.map_id}')

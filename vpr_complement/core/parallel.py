@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -34,23 +34,22 @@ def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any
 
 
 class Portable:
-    """Work that is dear to set up. It travels as its arguments, and a process sets it up once."""
+    """Work that is costly to set up, such as loading networks, and may be sent to a cluster.
+
+    Only its constructor's arguments are pickled. Each worker process builds it once from them.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         self._recipe = pickle.dumps((type(self), arguments))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Deferred, (self._recipe,)
+        return partial, (_run_portable, self._recipe)
 
 
-class _Deferred:
-    def __init__(self, recipe: bytes) -> None:
-        self._recipe = recipe
-
-    def __call__(self, item: Any) -> Any:
-        with _loading:
-            work = _set_up(self._recipe)
-        return work(item)
+def _run_portable(recipe: bytes, item: Any) -> Any:
+    with _loading:
+        work = _set_up(recipe)
+    return work(item)
 
 
 @lru_cache(1)

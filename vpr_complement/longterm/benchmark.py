@@ -19,10 +19,16 @@ from vpr_complement.core.stamps import SECOND
 from vpr_complement.evaluation.figures import Figures
 from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
 from vpr_complement.longterm.manifest import Manifest, Recording
-from vpr_complement.maps.building.describing import ROWS, Describer, describe_places, rows_in
+from vpr_complement.maps.building.describing import (
+    ROWS,
+    Describer,
+    describe_places,
+    rows_in,
+    write_indexes,
+)
 from vpr_complement.maps.building.fitting import Fitter
 from vpr_complement.maps.building.keyframes import Keyframes, select_keyframes
-from vpr_complement.maps.layout import INDEXES, technique_files, technique_folder
+from vpr_complement.maps.layout import technique_files, technique_folder
 from vpr_complement.maps.manifest import Records, records_from_json
 from vpr_complement.maps.naming import named_techniques
 from vpr_complement.maps.record import store
@@ -57,7 +63,7 @@ def work_contents(folder: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Result:
-    """One query recording's figures against one gallery, at each radius. Both have dates."""
+    """One query recording's figures against one gallery, at each radius."""
 
     gallery: Recording
     query: Recording
@@ -89,7 +95,7 @@ class Benchmark:
         self._check_plan(out)
         recordings = [*manifest.galleries, *manifest.queries]
         for each in recordings:
-            self._survey(each)
+            self._select_keyframes(each)
         cells = [
             (gallery, query)
             for gallery in manifest.galleries
@@ -124,21 +130,22 @@ class Benchmark:
             'exact': manifest.settings.exact,
             'train': [str(each.path.resolve()) for each in manifest.train],
         }
-        for settings in (manifest.source, manifest.sampling, manifest.training):
+        for settings in (manifest.source, manifest.keyframes, manifest.training):
             plan |= dataclasses.asdict(settings)
         check_plan(self._work, plan, out)
 
-    def _survey(self, recording: Recording) -> None:
+    def _select_keyframes(self, recording: Recording) -> None:
+        """Write the stamps and poses of a recording's keyframes, unless an earlier run has."""
         file = self._folder(recording) / PLACES
         if not file.exists():
             self._say(f'Reading {recording.name}')
-            source, sampling = self._open(recording), self._manifest.sampling
-            found = select_keyframes(source, sampling, progress=self._progress, mapper=self._mapper)
+            source, policy = self._open(recording), self._manifest.keyframes
+            found = select_keyframes(source, policy, progress=self._progress, mapper=self._mapper)
             file.parent.mkdir(parents=True, exist_ok=True)
             with atomically(file) as scratch:
                 np.save(scratch, found.places.rows)
 
-    def _surveyed(self, recording: Recording) -> Keyframes:
+    def _keyframes(self, recording: Recording) -> Keyframes:
         return Keyframes(self._open(recording), places_in(self._folder(recording)))
 
     def _check_overlap(self, gallery: Recording, query: Recording) -> None:
@@ -150,13 +157,14 @@ class Benchmark:
             )
 
     def _fit(self) -> Records:
+        """Fit the techniques on the first gallery, with a trained twin of each if that is asked."""
         manifest, file = self._manifest, self._work / 'records.json'
         if not file.exists():
             techniques = dict(self._techniques)
             for name, fresh in self._named().items() if manifest.train else ():
                 if fresh.index != 'regions' and not fresh.trained_on:
                     techniques[f'{name}_trained'] = self._trained(name, fresh)
-            gallery = self._surveyed(manifest.galleries[0])
+            gallery = self._keyframes(manifest.galleries[0])
             fitter = Fitter(self._work, gallery, exact=manifest.settings.exact)
             records = {
                 name: dataclasses.asdict(store(self._work, name, fitter.fit(technique)))
@@ -170,8 +178,10 @@ class Benchmark:
         if not (out / TRAINED).exists():
             self._say(f'Training {name}')
             sources = open_sources([each.path for each in manifest.train], manifest.source)
-            # Every frame would make each one's positive its near twin.
-            spaced = dataclasses.replace(manifest.sampling, spacing=manifest.sampling.spacing or 1)
+            # With a spacing of 0, each frame's positive would be almost the same image.
+            spaced = dataclasses.replace(
+                manifest.keyframes, spacing=manifest.keyframes.spacing or 1
+            )
             Trainer(sources, technique, manifest.training, spaced, self._progress).train(
                 out, self._say
             )
@@ -182,10 +192,11 @@ class Benchmark:
         rows = rows_in(folder, self.records, exact=self._manifest.settings.exact)
         if min(map(len, rows.values())) < len(places_in(folder)):
             self._say(f'Describing {recording.name}')
-            describe_places(self._surveyed(recording), describer.describe_all, rows, self._progress)
+            describe_places(
+                self._keyframes(recording), describer.describe_all, rows, self._progress
+            )
         if recording in self._manifest.galleries and not (folder / 'indexed').exists():
-            for name, record in self.records.items():
-                INDEXES[record.index].write(rows[name].path.parent, rows[name])
+            write_indexes(self.records, rows)
             (folder / 'indexed').touch()
 
     def _score(self, pairs: list[tuple[Recording, Recording]]) -> list[Result]:

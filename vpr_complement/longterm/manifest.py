@@ -46,7 +46,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Galleries x queries x techniques x trained or not."""
+    """A benchmark scores each query against each gallery, with each technique."""
 
     base: Path
     """Where the techniques' relative paths start."""
@@ -57,7 +57,7 @@ class Manifest:
     radii: list[float]
     settings: BenchmarkSettings
     source: SourceOptions
-    sampling: KeyframePolicy
+    keyframes: KeyframePolicy
     training: TrainingSettings
 
 

@@ -9,14 +9,16 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from vpr_complement.core.cluster import workers
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.output import is_vacant, writing
-from vpr_complement.core.parallel import Mapper, Progress
+from vpr_complement.core.parallel import Progress, silently
 from vpr_complement.core.records import Pose
-from vpr_complement.core.settings import setting
+from vpr_complement.core.settings import make_settings, refuse_unknown, setting
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.geometry.places import MAX_PLACES
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
@@ -25,13 +27,16 @@ from vpr_complement.maps.building.describing import Describer, describe_places, 
 from vpr_complement.maps.building.keyframes import select_keyframes
 from vpr_complement.maps.layout import model_files, open_indexes, technique_folder
 from vpr_complement.maps.manifest import VERSION
-from vpr_complement.maps.map import MANIFEST, MAP, Map, reading
+from vpr_complement.maps.map import MANIFEST, MAP, Map, reading, writing_thumbnails
+from vpr_complement.maps.queries import open_queries
 from vpr_complement.maps.search.index import Index
 from vpr_complement.maps.search.rows import Rows, save
-from vpr_complement.sources.source import Source
+from vpr_complement.sources.source import Source, SourceOptions
 
 _APPEARANCES = 3
+"""How many appearances a map may hold for each place, on average, unless it is given a size."""
 _NEW = -1
+"""Stands for the place of a frame that lies off the old map."""
 _IN_DOUBT = 'with truth that the images do not confirm'
 _SLACK = 2**16
 """Bytes for the manifest and the arrays' headers."""
@@ -44,8 +49,8 @@ class RenewalSettings:
     radius: float | None = setting(
         None, 'metres within which a frame shows a mapped place; by default two place spacings'
     )
-    max_size: float = setting(
-        0.0, f'megabytes that the map may take; by default, {_APPEARANCES} appearances a place'
+    max_size: float | None = setting(
+        None, f'megabytes that the map may take; by default, {_APPEARANCES} appearances a place'
     )
     trust_truth: bool = setting(
         False, 'build on truth that the images neither confirm nor contradict'
@@ -53,68 +58,67 @@ class RenewalSettings:
 
 
 def renew(
-    old: Map,
-    source: Source,
-    out: Path,
-    settings: RenewalSettings,
-    mapper: Mapper,
-    progress: Progress,
+    place_map: Path | str,
+    source: Path | str,
+    out: Path | str,
+    *,
+    scheduler: str | None = None,
+    progress: Progress = silently,
+    **settings: Any,
 ) -> Map:
-    """Give each place its nearest frame as a further appearance, and map what lies off the map."""
-    if not is_vacant(out, MAP.unfinished(out).name) or out.resolve().is_relative_to(
-        old.path.resolve()
-    ):
+    """Write a new map that also holds a newer recording. Settings are named as the command's flags.
+
+    Each place gets its nearest frame as a further appearance, and frames that lie off the map
+    become new places. No map is replaced, since a robot may be using it.
+    """
+    refuse_unknown(settings, RenewalSettings, SourceOptions)
+    old, out, renewal = Map(Path(place_map)), Path(out), make_settings(RenewalSettings, settings)
+    recording = open_queries(old, Path(source), make_settings(SourceOptions, settings))
+    lies_inside = out.resolve().is_relative_to(old.path.resolve())
+    if lies_inside or not is_vacant(out, MAP.unfinished(out).name):
         raise VprError(f'{out} exists or lies in the old map; choose another --out')
-    with writing(out, MAP, overwrite=False) as root:
-        radius = old.places.radius(settings.radius)
-        frames = list(
-            trusted_frames(old, source, radius, progress, trust_truth=settings.trust_truth)
-        )
-        chosen = _assign(old, source, [frame[:2] for frame in frames if frame[2]], radius)
+    with workers(scheduler) as mapper, writing(out, MAP, overwrite=False) as root:
+        radius = old.places.radius(renewal.radius)
+        trusted, doubtful = trusted_frames(old, recording, radius, progress, renewal.trust_truth)
+        chosen = _assign(old, recording, trusted, radius)
         describer = Describer(old.path, old.records, mapper)
-        scratch = root / 'work'
-        scratch.mkdir()
-        pictures = scratch / 'pictures'
-        sizes: list[int] = []
-        with pictures.open('wb') as file:
-            found = select_keyframes(
-                source,
-                chosen,
-                keep=lambda jpeg: sizes.append(file.write(jpeg)),
-                progress=progress,
-                mapper=mapper,
-            )
+        with reading(old.path):
+            indexes = open_indexes(old.path, old.records, len(old.appearances))
+            _copy_techniques(old, root, indexes)
+        with writing_thumbnails(root) as add:
+            for place in range(len(old.places)):
+                add(old.thumbnail(place))
+
+            def keep(stamp: Stamp, jpeg: bytes) -> None:
+                if chosen[stamp] == _NEW:
+                    add(jpeg)
+
+            found = select_keyframes(recording, chosen, keep=keep, progress=progress, mapper=mapper)
         owners = np.array([chosen[stamp] for stamp in found.places.rows['stamp'].tolist()], int)
         if not len(owners):
-            raise VprError(f'{source.path} has no readable image along the map')
+            raise VprError(f'{source} has no readable image along the map')
         new = owners == _NEW
         owners[new] = len(old.places) + np.arange(new.sum())
         places = np.concatenate([old.places.rows, found.places.rows[new]])
         if len(places) > MAX_PLACES:
             raise VprError(f'a map holds at most {MAX_PLACES} places')
         save(root, len(places), [{'places': places}])
-        _write_thumbnails(old, root, pictures, np.array(sizes), new)
-        pictures.unlink()
-        with reading(old.path):
-            indexes = open_indexes(old.path, old.records, len(old.appearances))
-            _copy_techniques(old, root, indexes)
-        room = _room(root, indexes, len(places), settings.max_size)
+        room = _room(root, indexes, len(places), renewal.max_size)
 
-        rows = rows_in(scratch, old.records, exact=old.manifest.exact)
+        rows = rows_in(root / 'work', old.records, exact=old.manifest.exact)
         describe_places(found, describer.describe_all, rows, progress)
-        kept = _keep(old.appearances, owners, indexes, rows, room)
+        kept = _surviving(old.appearances, owners, indexes, rows, room)
         for name, index in indexes.items():
             index.write(technique_folder(root, name), rows[name], index, kept)
         appearances = np.concatenate([old.appearances[kept], owners]).astype('<u4')
         save(root, len(appearances), [{'appearances': appearances}])
         digest = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
         identity = int.from_bytes(digest.digest()[:4], 'big')
-        faults = found.faults + Counter({_IN_DOUBT: sum(not frame[2] for frame in frames)})
         dataclasses.replace(
             old.manifest,
             version=VERSION,
             map_id=identity,
-            faults=dict(faults),
+            faults=dict(found.faults + Counter({_IN_DOUBT: doubtful})),
             ancestors=old.lineage,
             truth_checked=old.manifest.truth_checked or not old.ancestors,
         ).write(root / MANIFEST)
@@ -124,7 +128,7 @@ def renew(
 def _assign(
     old: Map, source: Source, frames: Iterable[tuple[Stamp, Pose]], radius: float
 ) -> dict[Stamp, int]:
-    """Give the stamps of the frames to take, each with its place if the map has that."""
+    """Choose the frames to take: by stamp, each one's place, or `_NEW` if it is off the map."""
     nearest: dict[int, tuple[float, Stamp]] = {}
     unmapped: dict[Stamp, int] = {}
     last: Pose | None = None
@@ -143,18 +147,6 @@ def _assign(
     return unmapped | {stamp: place for place, (_, stamp) in nearest.items()}
 
 
-def _write_thumbnails(
-    old: Map, root: Path, pictures: Path, sizes: np.ndarray, wanted: np.ndarray
-) -> None:
-    shutil.copyfile(old.path / 'thumbnails.bin', root / 'thumbnails.bin')
-    with pictures.open('rb') as every, (root / 'thumbnails.bin').open('ab') as file:
-        for size, is_wanted in zip(sizes, wanted, strict=True):
-            file.write(every.read(size) * bool(is_wanted))
-    earlier = np.load(old.path / 'thumbnail_offsets.npy', allow_pickle=False)
-    offsets = np.append(earlier, earlier[-1] + np.cumsum(sizes[wanted], dtype='<u8'))
-    save(root, len(offsets), [{'thumbnail_offsets': offsets}])
-
-
 def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
     """Copy all of each technique's files but the arrays that have a row for each appearance."""
     files: set[Path] = set()
@@ -167,8 +159,8 @@ def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
             shutil.copyfile(old.path / file, root / file)
 
 
-def _room(root: Path, indexes: dict[str, Index], places: int, megabytes: float) -> int:
-    """Count the appearances that fit beside what has been written."""
+def _room(root: Path, indexes: dict[str, Index], places: int, megabytes: float | None) -> int:
+    """Count the appearances that the new map may hold, beside the files written so far."""
     if not megabytes:
         return _APPEARANCES * places
     written = _SLACK + sum(file.stat().st_size for file in root.rglob('*') if file.is_file())
@@ -184,16 +176,18 @@ def _room(root: Path, indexes: dict[str, Index], places: int, megabytes: float) 
     return bisect.bisect(range(2**31), megabytes * 1e6, key=size) - 1
 
 
-def _keep(
+def _surviving(
     before: np.ndarray,
     owners: np.ndarray,
     indexes: dict[str, Index],
     rows: dict[str, Rows],
     room: int,
 ) -> np.ndarray:
-    """Mark the old appearances that stay. Those most like their place's new one go first.
+    """Mark the old appearances that stay, so that `room` holds them and all of the new ones.
 
-    After them go the oldest of the other places. No place loses its last.
+    `before` and `owners` give the place of each old and each new appearance. The old ones that
+    most resemble their place's new one are dropped first, and then the oldest of the places that
+    get no new one. No place loses its last appearance.
     """
     kept, excess = np.ones(len(before), bool), len(before) + len(owners) - room
     if excess <= 0:

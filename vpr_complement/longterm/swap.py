@@ -16,8 +16,14 @@ from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 
 
-def swap(link: Path, target: Path) -> Map:
-    """Point the link at a map, once that has proved able to stand in for the one in use."""
+def swap(link: Path, target: Path | None) -> Map:
+    """Point the link at a map, once that has proved able to stand in for the one in use.
+
+    With no target, go back to the map before.
+    """
+    if target is None and not previous(link).exists():
+        raise VprError(f'{link} has no map before this one')
+    target = target or previous(link)
     new = Map(target.resolve())
     for path in (link, previous(link)):
         if path.exists() and not path.is_symlink():
@@ -47,7 +53,8 @@ def _point(link: Path, target: Path) -> None:
 def _check_renewal(place_map: Map) -> None:
     """Compare a renewed map's later images with its first ones, as `vpr renew` does beforehand."""
     owners, places = place_map.appearances.astype(int), place_map.places
-    first = int(np.argmax(np.diff(owners, append=-1) <= 0)) + 1  # The first are in order of place.
+    # The rows from the first recording come first, in rising order of place.
+    first = int(np.argmax(np.diff(owners, append=-1) <= 0)) + 1
     indexes = open_indexes(place_map.path, place_map.records, len(owners))
 
     def frames() -> Iterator[tuple[int, Pose, dict[str, Match]]]:

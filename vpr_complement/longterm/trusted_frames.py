@@ -1,7 +1,5 @@
 """Which frames of a newer recording a map may be built on, judging their truth by their images."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from vpr_complement.core.errors import VprError
@@ -19,9 +17,9 @@ from vpr_complement.sources.source import Source
 
 
 def trusted_frames(
-    place_map: Map, source: Source, radius: float, progress: Progress, *, trust_truth: bool
-) -> Iterator[tuple[Stamp, Pose, bool]]:
-    """Give each frame that has a pose, and whether that pose can be built on.
+    place_map: Map, source: Source, radius: float, progress: Progress, trust_truth: bool
+) -> tuple[list[tuple[Stamp, Pose]], int]:
+    """Give the stamps and poses that a map can be built on, and count the poses that it cannot.
 
     An anchor is a frame that matches the map at its pose, within a stretch that the images confirm.
     Where the site has changed, a pose is trusted between two anchors. Off the map, where there can
@@ -60,7 +58,10 @@ def trusted_frames(
     pieces = np.split(anchors, cuts)
     after = np.concatenate([np.logical_or.accumulate(piece) for piece in pieces])
     before = np.concatenate([np.logical_or.accumulate(piece[::-1])[::-1] for piece in pieces])
+    trusted = []
     for number, (stamp, pose) in enumerate(zip(stamps, poses, strict=True)):
         needed = 2 if len(place_map.places.near(pose, radius, HEADING_TOLERANCE)) else 1
         anchored = trust_truth or int(after[number]) + int(before[number]) >= needed
-        yield stamp, pose, anchored and not check.is_wrong(number)
+        if anchored and not check.is_wrong(number):
+            trusted.append((stamp, pose))
+    return trusted, len(stamps) - len(trusted)

@@ -11,6 +11,6 @@ def previous(link: Path) -> Path:
 
 
 def related_ids(place_map: Map, link: Path) -> list[int]:
-    """List the maps whose selection files suit this one: its forebears, and the one it replaced."""
+    """List the maps whose selection files suit this one: its ancestors, and the one it replaced."""
     before = [Map(previous(link))] if (previous(link) / MANIFEST).is_file() else []
     return [each for one in (place_map, *before) for each in one.lineage]

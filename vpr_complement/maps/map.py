@@ -1,13 +1,13 @@
 """A finished map, opened for reading. docs/formats.md describes its files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.files import read_json
+from vpr_complement.core.files import atomically, read_json
 from vpr_complement.core.output import OutputKind
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.layout import technique_files
@@ -34,6 +34,15 @@ def reading(path: Path, what: str = 'map') -> Iterator[None]:
         yield
     except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise VprError(f'the {what} {path} is damaged: {type(error).__name__}: {error}') from error
+
+
+@contextmanager
+def writing_thumbnails(root: Path) -> Iterator[Callable[[bytes], None]]:
+    """Yield a function that takes each place's JPEG in turn."""
+    sizes = [0]
+    with atomically(root / 'thumbnails.bin') as scratch, scratch.open('wb') as file:
+        yield lambda jpeg: sizes.append(file.write(jpeg))
+    np.save(root / 'thumbnail_offsets.npy', np.cumsum(sizes).astype('<u8'))
 
 
 class Map:

@@ -50,7 +50,7 @@ def open_queries(place_map: Map, path: Path, options: SourceOptions) -> Source:
 
 def check_source(place_map: Map, source: Source, *, overridden: bool) -> None:
     """Refuse a recording whose truth cannot be compared with the places."""
-    if not _made(place_map, source):
+    if not _is_the_maps_own(place_map, source):
         truth_frame = TruthFrame(
             source.frame_id, source.local.geodetic, source.odometry, overridden
         )
@@ -91,8 +91,8 @@ def check_truth(place_map: Map, truth_frame: TruthFrame, where: object, option: 
     place_map.check_frame(truth_frame.frame_id, truth_frame.geodetic, where)
 
 
-def _made(place_map: Map, source: Source) -> bool:
-    """Say whether this is the run that the map was built from, whose frame is the map's."""
+def _is_the_maps_own(place_map: Map, source: Source) -> bool:
+    """Say whether this is the recording that the map was built from, whose frame is the map's."""
     rows = place_map.places.rows
     poses = (source.truth.at(int(stamp)) or NOWHERE for stamp in rows['stamp'])
     return all(math.dist(a[:3], b[:3]) < 1e-6 for a, b in zip(poses, rows['pose'], strict=True))

@@ -1,17 +1,19 @@
 """The long-term benchmark's report: one page, with its tables and figures as files too."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from vpr_complement.core.output import OutputKind
-from vpr_complement.longterm.benchmark import work_contents
-from vpr_complement.longterm.manifest import Manifest
-from vpr_complement.longterm.tables import grouped
+from vpr_complement.core.cluster import workers
+from vpr_complement.core.output import OutputKind, keep_apart, writing
+from vpr_complement.core.parallel import Progress, silently
+from vpr_complement.longterm.benchmark import Benchmark, work_contents
+from vpr_complement.longterm.manifest import Manifest, read_manifest
+from vpr_complement.longterm.tables import grouped, longterm_tables
 from vpr_complement.longterm.trend import Trend
 from vpr_complement.maps.manifest import Records
 from vpr_complement.report.figures import colour, drawing, legend, panel
@@ -36,6 +38,34 @@ def _benchmark_contents(folder: Path) -> Iterator[Path]:
 
 
 BENCHMARK = OutputKind('benchmark', PAGE, _benchmark_contents)
+
+
+def run_benchmark(
+    manifest: Path,
+    out: Path,
+    *,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = silently,
+    say: Callable[[str], None] = print,
+    **settings: Any,
+) -> list[str]:
+    """Run or resume a long-term benchmark, write its report, and give its verdicts.
+
+    Settings are named as the command's flags, and override the manifest's.
+    """
+    plan = read_manifest(manifest, settings)
+    keep_apart(
+        out, manifest, *(each.path for each in (*plan.galleries, *plan.queries, *plan.train))
+    )
+    if plan.missing:
+        say(f'Not there, and left out: {", ".join(each.name for each in plan.missing)}')
+    with workers(scheduler) as mapper:
+        benchmark = Benchmark(plan, mapper, progress, say)
+        with writing(out, BENCHMARK, overwrite=overwrite, resume=True, extend=True) as folder:
+            tables = longterm_tables(benchmark.run(folder, out), plan.settings.floor)
+            build_ageing_report(plan, benchmark.records, tables).write(folder)
+    return verdicts(tables, plan.settings.floor)
 
 
 def build_ageing_report(
@@ -89,7 +119,7 @@ def verdicts(tables: dict[str, Rows], floor: float) -> list[str]:
 
 
 def _by_age(title: str, rows: Rows, measure: str, trends: Rows) -> Axes:
-    """Figure 3. Unusual queries are hollow, and the fit without them is dashed."""
+    """Plot a measure against age. Unusual queries are hollow; the fit without them is dashed."""
     axes, dots = panel(title, 3.2), []
     fits = grouped(trends, 'gallery', 'technique', 'radius', 'measure')
     galleries = grouped(rows, 'gallery')
@@ -110,7 +140,7 @@ def _by_age(title: str, rows: Rows, measure: str, trends: Rows) -> Axes:
 
 
 def _by_query(title: str, rows: Rows) -> Axes:
-    """Figure 4."""
+    """Plot each query's Recall@1 as a bar for each gallery."""
     queries = list(dict.fromkeys(row['query'] for row in sorted(rows, key=lambda r: r['days'])))
     axes, galleries = panel(title, 3.2), grouped(rows, 'gallery')
     width = 0.8 / len(galleries)

@@ -31,10 +31,11 @@ def gpu_is_offered() -> bool:
 
 
 class GpuSession:
-    """A model's first output for the input of the first model before it. Threads may share it.
+    """The last link of a chain of models on the GPU. Threads may share it.
 
-    It is replayed as a CUDA graph where the model allows that. A graph belongs to the thread that
-    captured it, so a chain of models has a thread of its own.
+    Calling it runs the whole chain: `before` and its predecessors, and then this model. Each
+    is replayed as a CUDA graph where the model allows that. A graph belongs to the thread that
+    captured it, so a chain has a thread of its own.
     """
 
     def __init__(
@@ -43,9 +44,9 @@ class GpuSession:
         self._model, self._before, self._frames = model, before, frames
         self._channels_last = channels_last
         self._thread: ThreadPoolExecutor = before._thread if before else ThreadPoolExecutor(1)
-        # A graph reads from one address, which only another graph's output keeps.
+        # A graph always reads one address, so it can follow only another graph, whose output stays.
         self._graph: bool = before._graph if before else True
-        self._held: np.ndarray | None = None
+        self._last_batch: np.ndarray | None = None
         self._input: Any = None
         self._output: Any = None
         self._session = self._thread.submit(self._load).result()
@@ -99,12 +100,12 @@ class GpuSession:
         return settings
 
     def _run(self, batch: np.ndarray) -> Any:
-        """Give the output on the GPU. Heads that ask for one batch in turn share the work."""
+        """Give the output, still on the GPU. It is kept, so heads on one trunk run that once."""
         import onnxruntime
 
-        if batch is self._held:
+        if batch is self._last_batch:
             return self._output
-        self._held, replay = None, self._graph and self._output is not None
+        self._last_batch, replay = None, self._graph and self._output is not None
         if self._before:
             self._input = self._before._run(batch)
         elif replay:
@@ -118,5 +119,5 @@ class GpuSession:
         self._session.run_with_iobinding(self._binding)
         if not replay:
             self._output = self._binding.get_outputs()[0]
-        self._held = batch
+        self._last_batch = batch
         return self._output

@@ -1,12 +1,12 @@
 """Models that are built by their authors' own code, at fixed revisions of it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.hashing import digest_of
@@ -58,7 +58,7 @@ class TorchHub(Weights):
         return REVISIONS[self.repository]
 
     def load(self) -> Any:
-        """Run the entry point, and give its module."""
+        """Run the entry point, and give its module. Whatever it loads in turn is pinned too."""
         import huggingface_hub
         import torch
 
@@ -75,16 +75,15 @@ class TorchHub(Weights):
             return unpinned(f'{name}:{REVISIONS[name]}', entry, *arguments, **options)
 
         with (
-            mock.patch.object(torch.hub, 'load', load),
-            mock.patch.object(huggingface_hub, 'hf_hub_download', download),
-            mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD='1'),
+            _overriding(vars(torch.hub), 'load', load),
+            _overriding(vars(huggingface_hub), 'hf_hub_download', download),
+            _overriding(os.environ, 'TORCH_FORCE_WEIGHTS_ONLY_LOAD', '1'),
         ):
             try:
                 return load(self.repository, self.entry, **self.arguments)
             except OSError as error:
                 raise VprError(
-                    f'cannot download {self.repository} or its weights ({error}); '
-                    'connect and try again'
+                    f'cannot download {self.repository} or its weights ({error}); connect and try again'
                 ) from error
 
     def to_fetch(self) -> str:
@@ -96,6 +95,19 @@ class TorchHub(Weights):
         import torch
 
         return f'check its requirements, or clear {Path(torch.hub.get_dir())} and try again'
+
+
+@contextmanager
+def _overriding(namespace: MutableMapping[str, Any], name: str, value: Any) -> Iterator[None]:
+    """Replace a module's attribute or an environment variable while the authors' code runs."""
+    before, namespace[name] = namespace.get(name), value
+    try:
+        yield
+    finally:
+        if before is None:
+            del namespace[name]
+        else:
+            namespace[name] = before
 
 
 def _pinned_download(

@@ -26,7 +26,7 @@ class Weights(ABC):
 
     @property
     def packages(self) -> tuple[str, ...]:
-        """What it takes to turn them into an ONNX file."""
+        """The Python packages that it takes to turn the weights into an ONNX file."""
         return 'torch', 'transformers', 'onnx', 'onnxscript'
 
     @property
@@ -49,7 +49,7 @@ class Weights(ABC):
         return f'{self.origin}@{self.key}'
 
     def to_fetch(self) -> str:
-        """Say how what this machine lacks is got; nothing if they are at hand."""
+        """Say how any files that this machine lacks will be fetched; empty if it lacks none."""
         return ''
 
     def reject(self) -> str:

@@ -23,16 +23,13 @@ _BUILT_IN: tuple[type[Technique], ...] = (
     *(published.MegaLoc, published.EigenPlaces, published.CosPlace, published.BoQ, published.Salad),
 )
 TECHNIQUES = {each.kind: each for each in _BUILT_IN}
+_STORABLE: tuple[type[Technique], ...] = (*_BUILT_IN, OwnCode, OwnModel)
 DEFAULT_POOL = ('hog', 'relief', 'gem', 'pyramid', 'dino_vlad')
 
 
 def technique_class(kind: str) -> type[Technique]:
     """Look up the class that a map names."""
-    kinds: dict[str, type[Technique]] = {
-        **TECHNIQUES,
-        OwnCode.kind: OwnCode,
-        OwnModel.kind: OwnModel,
-    }
-    if kind not in kinds:
-        raise VprError(f'the technique {kind} is from a newer release of vpr_complement; upgrade')
-    return kinds[kind]
+    for each in _STORABLE:
+        if each.kind == kind:
+            return each
+    raise VprError(f'the technique {kind} is from a newer release of vpr_complement; upgrade')

@@ -23,7 +23,10 @@ WHITENING, CENTRE = 'whitening', 'whitening_centre'
 
 @dataclass
 class Technique(ABC):
-    """Turns an image into a descriptor. A subclass's fields are its settings, kept in the map."""
+    """Turns an image into a descriptor.
+
+    A subclass that has settings is a dataclass too. Its fields are kept in the map.
+    """
 
     kind: ClassVar[str]
     """What a map calls the class and, for one in the registry, what users call the technique."""
@@ -47,12 +50,17 @@ class Technique(ABC):
         self.trained_on: list[str] | None = None
         """The weights to report, if it was fitted or trained elsewhere and must stay as it is."""
         self.shape: tuple[int, ...] | None = None
-        """That of the descriptors in the map that it was loaded from."""
+        """The shape that its descriptors must have, once it has been loaded from a map."""
 
     @property
     def stages(self) -> Sequence[Stage]:
         """What runs `networks`. Only a technique that came from `running_on` has any."""
         return self._stages
+
+    @property
+    def needs_fitting(self) -> bool:
+        """Whether its class learns from a map's images."""
+        return type(self).fit is not Technique.fit
 
     def running_on(self, stages: Iterable[Stage]) -> 'Technique':
         """Give a copy of the technique whose networks are run by these stages."""
@@ -82,7 +90,7 @@ class Technique(ABC):
             exported(network)
 
     def weights(self) -> list[str]:
-        """Name what it runs on."""
+        """Name its weights for maps and reports, each as ORIGIN@HASH."""
         if self.trained_on is not None:
             return self.trained_on
         return sorted({network.weights.label for network in self.networks})
@@ -95,7 +103,7 @@ class Technique(ABC):
         """Give the method's descriptor; all zeros if the image shows nothing to go by."""
 
     def descriptor(self, view: View) -> np.ndarray:
-        """Give what is stored and searched: that, whitened if it has been trained to be."""
+        """Give what is stored and searched: the result of `describe`, whitened if trained."""
         return self._finished(self.describe(view))
 
     def agreement(self, view: View, stored: np.ndarray) -> float:
@@ -103,6 +111,7 @@ class Technique(ABC):
         return cosine(self.descriptor(view), stored)
 
     def _finished(self, described: np.ndarray) -> np.ndarray:
+        """Check a descriptor's shape, make it zeros unless it is finite, and whiten it."""
         if self.shape and WHITENING not in self.fitted and described.shape != self.shape:
             raise VprError(
                 f'{", ".join(self.weights())} gave {described.size} values for an image, '
@@ -128,11 +137,10 @@ class Technique(ABC):
         return batch
 
     def infer(self, view: View) -> np.ndarray:
-        """Give their output for an image."""
+        """Give the last network's output for an image, without the batch axis."""
         return np.asarray(self.run(view)[0])
 
 
-@dataclass
 class Embedding(Technique):
     """A technique whose networks give the descriptor itself, so that they can be fine-tuned."""
 
@@ -143,7 +151,7 @@ class Embedding(Technique):
 
 @dataclass
 class ImageNetEmbedding(Embedding):
-    """One that takes RGB, normalised as for ImageNet."""
+    """An embedding whose input is RGB, normalised as for ImageNet."""
 
     height: int = SIDE
     width: int = SIDE

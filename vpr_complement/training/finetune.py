@@ -15,12 +15,7 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.core.parallel import Progress
 from vpr_complement.training.pairs import Pairs
-
-MARGIN = 0.85
-_NEGATIVES = 5
-_BATCH, _GROUP = 24, 3
-"""Pairs in a batch, and in each of its groups of one pair and its hardest negatives."""
-_PAIRS_AN_EPOCH = 2000
+from vpr_complement.training.parameters import TRAINING
 
 
 def contrastive_loss(descriptors: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
@@ -30,9 +25,10 @@ def contrastive_loss(descriptors: torch.Tensor, far: torch.Tensor) -> torch.Tens
     in the authors' code.
     """
     distances = (2 - 2 * descriptors @ descriptors.T).clamp(min=1e-8).sqrt()
-    hardest = distances.masked_fill(~far, 2).topk(min(_NEGATIVES, len(far)), largest=False).values
+    count = min(TRAINING.negatives, len(far))
+    hardest = distances.masked_fill(~far, 2).topk(count, largest=False).values
     pulled = distances[::2, 1::2].diagonal().square().mean()
-    return (pulled + (MARGIN - hardest).clamp(min=0).square().sum(dim=1).mean()) / 2
+    return (pulled + (TRAINING.margin - hardest).clamp(min=0).square().sum(dim=1).mean()) / 2
 
 
 def mine(descriptors: np.ndarray, far: np.ndarray) -> np.ndarray:
@@ -43,7 +39,7 @@ def mine(descriptors: np.ndarray, far: np.ndarray) -> np.ndarray:
         if unused[anchor]:
             unused[anchor] = False
             rest = np.flatnonzero(unused)
-            hardest = rest[np.argsort(-likeness[anchor, rest])[: _GROUP - 1]]
+            hardest = rest[np.argsort(-likeness[anchor, rest])[: TRAINING.group_pairs - 1]]
             unused[hardest] = False
             order += [anchor, *hardest]
     return np.array(order)
@@ -84,6 +80,7 @@ class FineTuner:
             batches = self._batches(epoch) if epoch else []
             for step, frames in enumerate(progress(batches, f'Epoch {epoch}', len(batches))):
                 done = (epoch - 1 + (step + 0.5) / len(batches)) / epochs
+                # The rate warms up over the first 5% of the steps, and falls along a cosine.
                 pace = min(1, done / 0.05) * (1 + math.cos(math.pi * done)) / 2
                 for group, peak in zip(optimiser.param_groups, rates, strict=True):
                     group['lr'] = peak * pace
@@ -93,9 +90,8 @@ class FineTuner:
                 state['best'] = copy.deepcopy(self._module.state_dict())
             state['recalls'].append(recall)
             state |= {'module': self._module.state_dict(), 'optimiser': optimiser.state_dict()}
-            torch.save(
-                state, content := io.BytesIO()
-            )  # Its own writer garbles a full disk's error.
+            content = io.BytesIO()  # PyTorch's own file writer garbles the error of a full disk.
+            torch.save(state, content)
             with atomically(checkpoint) as scratch:
                 scratch.write_bytes(content.getbuffer())
             yield epoch, recall
@@ -103,9 +99,12 @@ class FineTuner:
         self._module.to('cpu', memory_format=torch.contiguous_format)
 
     def _batches(self, epoch: int) -> list[np.ndarray]:
-        pairs = np.random.default_rng(epoch).permutation(self._pairs.training)[:_PAIRS_AN_EPOCH]
+        pairs = np.random.default_rng(epoch).permutation(self._pairs.training)[
+            : TRAINING.epoch_pairs
+        ]
         order = mine(self._describe(pairs.ravel()), self._pairs.are_far(*pairs.T))
-        return [pairs[order[n : n + _BATCH]].ravel() for n in range(0, len(order), _BATCH)]
+        size = TRAINING.batch_pairs
+        return [pairs[order[n : n + size]].ravel() for n in range(0, len(order), size)]
 
     def _step(self, frames: np.ndarray, optimiser: torch.optim.Optimizer) -> None:
         far = torch.from_numpy(self._pairs.are_far(frames, frames)).to(self.device)
@@ -116,7 +115,7 @@ class FineTuner:
 
     def _describe(self, frames: np.ndarray) -> np.ndarray:
         with torch.no_grad():
-            batches = np.array_split(frames, math.ceil(len(frames) / (2 * _BATCH)))
+            batches = np.array_split(frames, math.ceil(len(frames) / (2 * TRAINING.batch_pairs)))
             return torch.cat([self._forward(each) for each in batches]).cpu().numpy()
 
     def _forward(self, frames: np.ndarray) -> torch.Tensor:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.output import check_plan, writing
+from vpr_complement.core.output import check_plan, keep_apart, writing
 from vpr_complement.core.parallel import Progress, in_parallel, silently
 from vpr_complement.core.records import Frame, Match
-from vpr_complement.core.settings import setting
+from vpr_complement.core.settings import make_settings, refuse_unknown, setting
 from vpr_complement.evaluation.truth_check import check_matches
 from vpr_complement.maps.building.describing import Describe, Describer, describe_places
 from vpr_complement.maps.building.fitting import Fitter
@@ -21,14 +21,16 @@ from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.building.keyframes import select_keyframes
 from vpr_complement.maps.layout import INDEXES
 from vpr_complement.maps.manifest import TechniqueRecord
+from vpr_complement.maps.naming import named_techniques, paths_in
 from vpr_complement.maps.record import store
 from vpr_complement.maps.search.rows import Rows
 from vpr_complement.maps.trained import TRAINED_TECHNIQUE, write_trained
 from vpr_complement.runtime.export import module_of
 from vpr_complement.runtime.network import SIDE
 from vpr_complement.runtime.weights import InMemory, OnnxFile
+from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.source import Source
+from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.techniques.methods.gem import Gem
 from vpr_complement.techniques.technique import CENTRE, WHITENING, Embedding, Technique
 from vpr_complement.techniques.view import View
@@ -50,23 +52,49 @@ class TrainingSettings:
     whitening_only: bool = setting(False, 'skip fine-tuning: quick, and for any global descriptor')
 
 
+def train(
+    sources: Sequence[Path | str],
+    out: Path | str,
+    technique: str = 'gem',
+    *,
+    overwrite: bool = False,
+    progress: Progress = silently,
+    say: Callable[[str], None] = print,
+    **settings: Any,
+) -> None:
+    """Train a technique on recordings of one route. Settings are named as the command's flags."""
+    refuse_unknown(settings, TrainingSettings, KeyframePolicy, SourceOptions)
+    training, policy = (
+        make_settings(TrainingSettings, settings),
+        make_settings(KeyframePolicy, settings),
+    )
+    named = list(named_techniques(technique).values())
+    if len(named) != 1:
+        raise VprError(f'--technique must name one technique, not {len(named)}')
+    keep_apart(Path(out), *sources, settings.get('truth'), *paths_in(technique))
+    TRAINED_TECHNIQUE.check(Path(out), overwrite=overwrite)
+    recordings = open_sources(list(map(Path, sources)), make_settings(SourceOptions, settings))
+    Trainer(recordings, named[0], training, policy, progress).train(
+        Path(out), say, overwrite=overwrite
+    )
+
+
 def can_fine_tune(technique: Technique) -> bool:
     """Say whether PyTorch modules give the technique's descriptor from end to end."""
-    fixed = type(technique).fit is Technique.fit
     exported = any(isinstance(weights, OnnxFile) for weights in technique.sources())
-    return isinstance(technique, Embedding) and fixed and not exported
+    return isinstance(technique, Embedding) and not technique.needs_fitting and not exported
 
 
 class Trainer:
-    """Refuses what cannot be trained as soon as it is made, before anything is written."""
+    """One training. Making it checks the inputs and pairs the frames, but writes nothing."""
 
     def __init__(
         self,
         sources: Sequence[Source],
         technique: Technique,
         settings: TrainingSettings,
-        sampling: KeyframePolicy,
-        progress: Progress = silently,
+        policy: KeyframePolicy,
+        progress: Progress,
     ) -> None:
         if technique.index == 'regions' or technique.trained_on:
             raise VprError('only a global descriptor that is not trained already can be trained')
@@ -74,11 +102,10 @@ class Trainer:
             source.require_truth()
         self._technique, self._settings, self._progress = technique, settings, progress
         self._keyframes = [
-            select_keyframes(source, sampling, progress=progress) for source in sources
+            select_keyframes(source, policy, progress=progress) for source in sources
         ]
         places = [each.places for each in self._keyframes]
-        radius = places[0].radius(settings.radius)
-        self.pairs = Pairs(places, radius)
+        self.pairs = Pairs(places, places[0].radius(settings.radius))
         technique.check()
 
     def train(self, out: Path, say: Callable[[str], None], *, overwrite: bool = False) -> None:
@@ -109,6 +136,7 @@ class Trainer:
         technique, settings = self._technique, self._settings
         image = decode(next(self._keyframes[0].frames([0])).picture)
         if isinstance(technique, Gem):  # Enlarging thumbnails further costs time and adds nothing.
+            # So each side is twice the image's, rounded up to ResNet's stride of 32, at most.
             sides = (min(SIDE, -(-length // 16) * 32) for length in image.shape[:2])
             technique.height, technique.width = sides
         shape = technique.prepare(View(image)).shape
@@ -169,7 +197,7 @@ class Trainer:
         return {'before_whitening': plain, 'whitened': whitened}
 
     def _gather(self, folder: Path, describe: Describe, shape: Sequence[int]) -> list[Rows]:
-        """Put something of every frame on disk, in a file for each recording."""
+        """Write what `describe` gives for every keyframe to disk, in a file for each recording."""
         files = [Rows(folder / str(n), shape, exact=False) for n in range(len(self._keyframes))]
         for each, rows in zip(self._keyframes, files, strict=True):
             describe_places(each, describe, {_NAME: rows}, self._progress)

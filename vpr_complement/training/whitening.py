@@ -7,12 +7,7 @@ import numpy as np
 from vpr_complement.core.top_k import spread
 from vpr_complement.techniques.technique import unit, whiten
 from vpr_complement.training.pairs import Pairs
-
-_SHRINKAGES = (100.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
-"""Shares of the mean variance that are added to every direction's. Ties go to the first."""
-_MOST_PAIRS, _MOST_VALUES = 8000, 2**27
-_WHOLE, _REDUCED = 2048, 1024
-"""A descriptor of more values than the first is projected onto the second's main directions."""
+from vpr_complement.training.parameters import TRAINING
 
 
 def learn_whitening(
@@ -20,11 +15,11 @@ def learn_whitening(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Give the centre and the matrix that damp what differs within pairs, and their recall."""
     validation = unit(descriptors_of(pairs.validation))
-    most = min(_MOST_PAIRS, _MOST_VALUES // (2 * validation.shape[1]))
+    most = min(TRAINING.whitening_pairs, TRAINING.whitening_values // (2 * validation.shape[1]))
     vectors = unit(descriptors_of(np.ravel(spread(list(pairs.training), most))))
     centre = vectors.mean(axis=0)
     vectors -= centre
-    basis = _main_directions(vectors) if vectors.shape[1] > _WHOLE else None
+    basis = _main_directions(vectors) if vectors.shape[1] > TRAINING.max_unreduced else None
     differences = vectors[::2] - vectors[1::2]
     differences = differences if basis is None else differences @ basis.T
     variances, directions = np.linalg.eigh(differences.T @ differences / len(differences))
@@ -32,7 +27,7 @@ def learn_whitening(
     variances = np.maximum(variances, 0) / max(variances.mean(), 1e-30)
 
     rotated = (validation - centre) @ rotation.T
-    gains = [(variances + shrinkage) ** -0.5 for shrinkage in _SHRINKAGES]
+    gains = [(variances + shrinkage) ** -0.5 for shrinkage in TRAINING.shrinkages]
     best = max(gains, key=lambda gain: pairs.recall(unit(rotated * gain)))
     matrix = (best[:, None] * rotation).astype(np.float32)
     return centre, matrix, pairs.recall(whiten(validation, centre, matrix))
@@ -40,4 +35,4 @@ def learn_whitening(
 
 def _main_directions(vectors: np.ndarray) -> np.ndarray:
     weights = np.linalg.eigh(vectors @ vectors.T)[1][:, ::-1]
-    return unit(weights[:, : min(_REDUCED, len(vectors) - 1)].T @ vectors)
+    return unit(weights[:, : min(TRAINING.reduced_size, len(vectors) - 1)].T @ vectors)

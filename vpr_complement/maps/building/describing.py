@@ -9,7 +9,7 @@ import numpy as np
 from vpr_complement.core.parallel import Mapper, Portable, Progress, in_parallel
 from vpr_complement.core.records import Frame
 from vpr_complement.maps.building.keyframes import Keyframes
-from vpr_complement.maps.layout import technique_folder
+from vpr_complement.maps.layout import INDEXES, technique_folder
 from vpr_complement.maps.manifest import Records
 from vpr_complement.maps.record import Loader
 from vpr_complement.maps.search.rows import Rows
@@ -70,3 +70,12 @@ def describe_places(
         for descriptors in progress(described, 'Describing places', count - done):
             for name, file in files.items():
                 file.write(descriptors[name].astype(rows[name].dtype).tobytes())
+
+
+def write_indexes(records: Records, rows: Mapping[str, Rows]) -> None:
+    """Turn each technique's appended descriptors into its index, in the same folder."""
+
+    def write(name: str) -> None:
+        INDEXES[records[name].index].write(rows[name].path.parent, rows[name])
+
+    list(in_parallel(write, records))

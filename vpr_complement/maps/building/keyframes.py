@@ -24,7 +24,7 @@ class Keyframes:
     source: Source
     places: Places
     identity: int = 0
-    """Depends on nothing but their stamps, positions and pictures."""
+    """A hash of their stamps, positions and pictures, which becomes the id of a map."""
     faults: Counter[str] = field(default_factory=Counter)
     """Frames that were left out, by cause, and blank ones, which are kept."""
 
@@ -41,15 +41,15 @@ class Keyframes:
 
 def select_keyframes(
     source: Source,
-    takes: KeyframePolicy | Container[Stamp],
+    wanted: KeyframePolicy | Container[Stamp],
     *,
     located: bool = True,
     allow_faults: bool = False,
-    keep: Callable[[bytes], object] = len,
+    keep: Callable[[Stamp, bytes], None] = lambda stamp, jpeg: None,
     progress: Progress = silently,
     mapper: Mapper = in_parallel,
 ) -> Keyframes:
-    """Take the readable frames that a sampling picks, or those of these stamps.
+    """Take the readable frames that a policy picks, or those with these stamps.
 
     `keep` gets each one's thumbnail. With `located` false, they are places without a pose.
     A recording is refused if most frames have no pose, or if most of the chosen ones are unreadable
@@ -57,7 +57,7 @@ def select_keyframes(
     """
     without_pose = 0
 
-    def wanted() -> Iterator[tuple[Frame, Pose]]:
+    def candidates() -> Iterator[tuple[Frame, Pose]]:
         nonlocal without_pose
         last, without_pose = None, 0
         for frame in progress(source.frames(), 'Choosing places', len(source)):
@@ -65,43 +65,49 @@ def select_keyframes(
             if pose is None:
                 without_pose += 1
                 continue
-            sampled = isinstance(takes, KeyframePolicy) and (not located or takes.takes(pose, last))
-            if sampled or (isinstance(takes, Container) and frame.stamp in takes):
+            if isinstance(wanted, KeyframePolicy):
+                is_wanted = not located or wanted.takes(pose, last)
+            else:
+                is_wanted = frame.stamp in wanted
+            if is_wanted:
                 last = pose
                 yield frame, pose
 
-    if len(source) > MAX_PLACES and next(islice(wanted(), MAX_PLACES, None), None):
+    if len(source) > MAX_PLACES and next(islice(candidates(), MAX_PLACES, None), None):
         raise VprError(f'a map holds at most {MAX_PLACES} places; raise --spacing')
     stamps: list[Stamp] = []
     poses: list[Pose] = []
     digest, faults, chosen = hashlib.sha256(), Counter[str](), 0
-    for stamp, pose, name, fault, seen in mapper(_look, wanted()):
+    for stamp, pose, name, fault, jpeg, pixels in mapper(_inspect, candidates()):
         chosen += 1
         faults.update([fault] if fault else [])
-        if seen is None and not located:  # Leaving it out would renumber the places after it.
+        if not jpeg and not located:  # Leaving it out would renumber the places after it.
             raise VprError(f'{source.path}: {name} is {fault}')
-        if seen:
-            keep(seen[0])
+        if jpeg:
+            keep(stamp, jpeg)
             stamps.append(stamp)
             poses.append(pose)
-            digest.update(f'{stamp} {pose.x:.3f} {pose.y:.3f}'.encode() + seen[1])
+            digest.update(f'{stamp} {pose.x:.3f} {pose.y:.3f}'.encode() + pixels)
     gaps = +Counter({NO_POSE: without_pose})
     if not (poses and allow_faults):
         remedy = 'To map the rest, give --allow-faults' * bool(poses)
         refuse_most(faults, chosen, source.path, remedy)
         clocks = 'Check that images and poses are stamped by one clock, and see --max-gap'
-        if isinstance(takes, KeyframePolicy):
+        if isinstance(wanted, KeyframePolicy):
             refuse_most(gaps, len(source), source.path, f'{clocks}. {remedy}'.strip('. '))
     identity = int.from_bytes(digest.digest()[:4], 'big')
     return Keyframes(source, Places.from_poses(poses, stamps), identity, faults + gaps)
 
 
-def _look(item: tuple[Frame, Pose]) -> tuple[Stamp, Pose, str, str, tuple[bytes, bytes] | None]:
-    """Give a frame's name, its fault if any and, if it is readable, a thumbnail and some pixels."""
+def _inspect(item: tuple[Frame, Pose]) -> tuple[Stamp, Pose, str, str, bytes, bytes]:
+    """Decode a frame, and give its stamp, pose, name, fault, thumbnail and some pixels to hash.
+
+    The fault is empty for a sound frame. The last two are empty for an unreadable one.
+    """
     frame, pose = item
     try:
         image = decode(frame.picture)
     except UnreadableImageError as error:
-        return frame.stamp, pose, frame.name, unreadable(error), None
-    seen = thumbnail(image), image[::16, ::16].tobytes()
-    return frame.stamp, pose, frame.name, BLANK * is_blank(image), seen
+        return frame.stamp, pose, frame.name, unreadable(error), b'', b''
+    fault = BLANK if is_blank(image) else ''
+    return frame.stamp, pose, frame.name, fault, thumbnail(image), image[::16, ::16].tobytes()

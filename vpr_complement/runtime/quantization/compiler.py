@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -15,18 +16,11 @@ from vpr_complement.core.top_k import spread
 from vpr_complement.runtime.cache import quietly
 from vpr_complement.runtime.export import cached, exported
 from vpr_complement.runtime.network import Network
+from vpr_complement.runtime.quantization.parameters import QUANTIZATION
 from vpr_complement.runtime.session import Session
 from vpr_complement.runtime.traits import gpu_file
 
-MIN_AGREEMENT = 0.985
-"""On Nordland, ResNet-50 in plain 8 bits loses recall, and agrees with fp32 to 0.96."""
-
-_SPARED = (0, 1 / 6)
-"""Shares of the layers to leave in fp32, from the first on: those cause most of the error."""
 _PRODUCTS = ['MatMul', 'Attention']
-_CHECKED = 16
-_CALIBRATED = 16
-_TOO_FEW = 8
 
 
 def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) -> None:
@@ -36,22 +30,22 @@ def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) 
     """
     chosen = for_gpu = reference = exported(network)
     with tempfile.TemporaryDirectory() as scratch:
-        if network.quantise and len(batches) >= _TOO_FEW:
-            chosen = _quickest_sound(network, batches, Path(scratch))
+        if network.quantise and len(batches) >= QUANTIZATION.min_images:
+            chosen = _best_form(network, batches, Path(scratch))
         if network.half and batches:
-            for_gpu = cached(network, 'fp16', lambda path: _halve(reference, path))
+            for_gpu = cached(network, 'fp16', lambda path: _write_fp16(reference, path))
         gpu_file(out).unlink(missing_ok=True)
         for source, target in {for_gpu: gpu_file(out), chosen: out}.items():
             with atomically(target) as copy:
                 shutil.copyfile(source, copy)
 
 
-def _quickest_sound(network: Network, batches: Sequence[np.ndarray], scratch: Path) -> Path:
-    """Try the forms from the most quantised to the least, on inputs that did not calibrate them."""
-    checked, reference = spread(batches[1::2], _CHECKED), exported(network)
+def _best_form(network: Network, batches: Sequence[np.ndarray], scratch: Path) -> Path:
+    """Give the most quantized form that ranks as fp32 does, on inputs that did not calibrate it."""
+    checked, reference = spread(batches[1::2], QUANTIZATION.images), exported(network)
     expected: list[np.ndarray] = []
-    for share in _SPARED:
-        model = _quantised(network, share, spread(batches[::2], _CALIBRATED), scratch)
+    for share in QUANTIZATION.fp32_shares:
+        model = _quantised(network, share, spread(batches[::2], QUANTIZATION.images), scratch)
         if model is None:
             break
         expected = expected or list(in_parallel(Session(reference), checked))
@@ -69,22 +63,15 @@ def ranks_alike(reference: Iterable[np.ndarray], other: Iterable[np.ndarray]) ->
         products = rows @ rows.T
         squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
         distances.append(np.sqrt(np.maximum(squares[np.triu_indices(len(rows), 1)], 0)))
-    return min(map(np.ptp, distances)) > 0 and bool(np.corrcoef(distances)[0, 1] >= MIN_AGREEMENT)
-
-
-class _Calibration:
-    """Inputs in the shape of ONNX Runtime's CalibrationDataReader."""
-
-    def __init__(self, batches: Sequence[np.ndarray]) -> None:
-        self._feeds = ({'input': batch} for batch in batches)
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(self._feeds, None)
+    return min(map(np.ptp, distances)) > 0 and bool(
+        np.corrcoef(distances)[0, 1] >= QUANTIZATION.min_correlation
+    )
 
 
 def _quantised(
     network: Network, share: float, batches: list[np.ndarray], scratch: Path
 ) -> Path | None:
+    """Quantize all but the first `share` of the layers. Give None if that leaves no layer."""
     import onnx
     from onnxruntime import quantization
 
@@ -114,9 +101,10 @@ def _quantised(
         # A transformer's ranges vary too much from image to image to fix.
         dynamic = partial(quantization.quantize_dynamic, op_types_to_quantize=_PRODUCTS)
         return cached(network, f'paired_from_{spared}', lambda out: write(out, dynamic, {}))
+    feeds = ({'input': batch} for batch in batches)
     static = partial(
         quantization.quantize_static,
-        calibration_data_reader=_Calibration(batches),
+        calibration_data_reader=SimpleNamespace(get_next=partial(next, feeds, None)),
         op_types_to_quantize=['Conv', 'Add', 'Relu', 'MaxPool'],
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QInt8,
@@ -127,7 +115,8 @@ def _quantised(
     return scratch / 'int8.onnx'
 
 
-def _halve(reference: Path, out: Path) -> None:
+def _write_fp16(reference: Path, out: Path) -> None:
+    """Write a network in fp16, with the operators fused that ONNX Runtime has kernels for."""
     import onnx
     from onnxruntime.transformers import float16
     from onnxscript import ir

@@ -24,12 +24,15 @@ def as_multiplied(weights: np.ndarray) -> np.ndarray:
 
 
 def reach(rows: np.ndarray) -> np.ndarray:
-    """Give what each output's top level must stand for."""
+    """Give the value of each row's highest 8-bit level: its largest weight or sum of a pair."""
     return np.asarray(np.maximum(np.abs(rows).max(axis=1), _largest_sum(rows)))
 
 
 def overrides(model: Any, layers: list[Any], chosen: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Give these layers' grids as ONNX Runtime's quantiser takes them. Some are chosen already."""
+    """Give these layers' grids as ONNX Runtime's quantiser takes them.
+
+    `chosen` has the highest levels of the weight tensors that are rounded already, by name.
+    """
     tensors, grids = {each.name: each for each in model.graph.initializer}, {}
     for node in layers:
         tensor = tensors.get(node.input[1])

@@ -16,25 +16,20 @@ from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.runtime.quantization.grid import LEVELS, MOST_SUM, as_multiplied, reach
+from vpr_complement.runtime.quantization.parameters import QUANTIZATION
 from vpr_complement.runtime.session import Session
 
 _LINEAR = ('Relu', 'MaxPool', 'Add')
-"""What a positive scale passes through unchanged."""
-_MOST_GAIN = 30
-"""A channel that the map's images leave quiet may be loud in a query."""
-_ACTIVATIONS_SHARE = 0.75
-"""Amplifying a channel coarsens the weights that read it, so those have the rest of the say."""
-_MOST_WEIGHTS, _MOST_INPUTS = 40_000, 600
-_PATCHES_A_SIDE = 24
-_DAMPING = 1e-3
+"""The operators f for which f(s x) = s f(x) for any positive scale s."""
 
 
 def condition(
     model: Any, batches: Sequence[np.ndarray], spared: Sequence[str]
 ) -> dict[str, np.ndarray]:
-    """Change a model's weights in place, for inputs like these. Spared nodes are not rounded.
+    """Rescale and round a model's first convolutions in place, for inputs like these batches.
 
-    Give the top levels of the grids that the others' weights now lie on.
+    The nodes named in `spared` will stay in fp32, so they are not rounded. For each weight tensor
+    that is, give the value of each output channel's highest 8-bit level.
     """
     uses = Counter(name for node in model.graph.node for name in node.input)
     tensors = {each.name: each for each in model.graph.initializer if uses[each.name] == 1}
@@ -83,11 +78,18 @@ def _is_plain(node: Any, tensors: dict[str, Any]) -> bool:
 
 
 def _is_small(shape: Sequence[int]) -> bool:
-    return math.prod(shape) <= _MOST_WEIGHTS and math.prod(shape[1:]) <= _MOST_INPUTS
+    return (
+        math.prod(shape) <= QUANTIZATION.max_weights
+        and math.prod(shape[1:]) <= QUANTIZATION.max_inputs
+    )
 
 
 def _scalable(graph: Any, makers: list[Any], readers: list[Any]) -> list[frozenset[str]]:
-    """Group tensors that must be scaled together, and that only these layers make and read."""
+    """Find the groups of tensors whose channels can be rescaled without changing the result.
+
+    Tensors that are added together share a group. A group qualifies if only the convolutions in
+    `makers` write it and only those in `readers` read it, since their weights absorb the scale.
+    """
     groups = {node.output[0]: frozenset(node.output) for node in makers}
     fixed, read = {each.name for each in graph.output}, {node.output[0] for node in readers}
     for node in graph.node:
@@ -142,7 +144,7 @@ def _as_far_as(model: Any, outputs: list[str]) -> Any:
 def _patches(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Give a sample of what a layer's kernel covers, one patch a row."""
     padded = np.pad(planes, [(0, 0), *((side // 2,) * 2 for side in weights.shape[2:])])
-    step = max(1, min(planes.shape[1:]) // _PATCHES_A_SIDE)
+    step = max(1, min(planes.shape[1:]) // QUANTIZATION.patches_per_side)
     windows = sliding_window_view(padded, weights.shape[1:])[0, ::step, ::step]
     return as_multiplied(windows.reshape(-1, *weights.shape[1:]))
 
@@ -150,18 +152,20 @@ def _patches(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _gain(peaks: np.ndarray, readers: list[np.ndarray]) -> np.ndarray:
     """Give what to multiply each channel by."""
     sizes = [_relative(np.abs(each).max(axis=(2, 3))).max(axis=0) for each in readers]
-    gain = _relative(peaks) ** -_ACTIVATIONS_SHARE
-    return np.asarray(gain * np.max(sizes, axis=0) ** (1 - _ACTIVATIONS_SHARE), np.float32)
+    share = QUANTIZATION.activations_share
+    gain = _relative(peaks) ** -share
+    return np.asarray(gain * np.max(sizes, axis=0) ** (1 - share), np.float32)
 
 
 def _relative(sizes: np.ndarray) -> np.ndarray:
+    """Give each size as a share of the largest in its row, with a floor that limits the gain."""
     largest = np.maximum(sizes.max(axis=-1, keepdims=True), 1e-12)
-    return np.asarray(np.maximum(sizes / largest, 1 / _MOST_GAIN))
+    return np.asarray(np.maximum(sizes / largest, 1 / QUANTIZATION.max_gain))
 
 
 def _rounded(rows: np.ndarray, tops: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """Round to each output's grid, for the least error on inputs with these moments."""
-    damping = _DAMPING * moments.diagonal().mean() + 1e-12
+    damping = QUANTIZATION.damping * moments.diagonal().mean() + 1e-12
     spread = np.linalg.cholesky(np.linalg.inv(moments + damping * np.eye(len(moments)))).T
     steps = np.maximum(tops, 1e-12) / LEVELS
     levels = rows.T.astype(np.float64, order='C') / steps

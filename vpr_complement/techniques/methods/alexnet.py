@@ -1,7 +1,5 @@
 """A middle layer under a Gaussian random projection (Sunderhauf et al. 2015)."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
@@ -22,7 +20,6 @@ _URL = f'http://dl.caffe.berkeleyvision.org/{_FILE}'
 _WEIGHTS = AuthorsFiles('alexnet', 'unrestricted', (PublishedFile(_FILE, _URL, _CHECKSUM),))
 
 
-@dataclass
 class AlexNet(Embedding):
     """As in VPR-Bench, down to its projection matrix."""
 
@@ -41,7 +38,6 @@ class AlexNet(Embedding):
         return np.asarray(planes(image)[:, ::-1] / 255)
 
 
-@dataclass
 class Projection(Embedding):
     """AlexNet's head on weights that anyone can download."""
 

@@ -1,7 +1,6 @@
 """CALC (Merrill and Huang 2018): an encoder that has learnt to give HOG from a warped view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import cv2
@@ -21,7 +20,6 @@ _FILE = PublishedFile('calc.caffemodel', 'http://udel.edu/~nmerrill/calc.tar.gz'
 _WEIGHTS = AuthorsFiles('calc', 'BSD-3-Clause', (_FILE,))
 
 
-@dataclass
 class Calc(Embedding):
     """The authors' weights, from Places."""
 
@@ -38,7 +36,6 @@ class Calc(Embedding):
         return small.reshape(_INPUT) / np.float32(255)
 
 
-@dataclass
 class Autoencoder(Calc):
     """The same network and training, on the map's own images."""
 

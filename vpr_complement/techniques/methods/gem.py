@@ -15,7 +15,6 @@ _CIRTORCH = AuthorsFiles('cirtorch', 'MIT', (PublishedFile(_CHECKPOINT, _URL),))
 _CIRTORCH_SIDE = 362  # What the authors train at.
 
 
-@dataclass
 class Gem(ImageNetEmbedding):
     """ImageNet weights and an exponent of 3."""
 
@@ -25,7 +24,6 @@ class Gem(ImageNetEmbedding):
     chain = (RESNET50_TRUNK, after_trunk('resnet50_gem'))
 
 
-@dataclass
 class Mac(Gem):
     """An infinite exponent."""
 
@@ -34,7 +32,6 @@ class Mac(Gem):
     chain = (RESNET50_TRUNK, after_trunk('resnet50_mac'))
 
 
-@dataclass
 class Spoc(Gem):
     """An exponent of 1."""
 

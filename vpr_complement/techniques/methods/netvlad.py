@@ -26,7 +26,6 @@ _VGG16 = HubWeights(
 _HEIGHT, _WIDTH = 480, 640
 
 
-@dataclass
 class NetVlad(Embedding):
     """Trained on Pittsburgh 30k, with 64 words and whitening."""
 

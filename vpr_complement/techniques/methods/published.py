@@ -1,6 +1,4 @@
-"""Today's best models, through their authors' own entry points."""
-
-from dataclasses import dataclass
+"""Recent trained models, loaded through their authors' own entry points."""
 
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.torch_hub import TorchHub
@@ -13,15 +11,12 @@ def _chain(name: str, side: int, weights: TorchHub) -> tuple[Network, ...]:
     return (Network(name, weights, input_shape=(1, 3, side, side)),)
 
 
-@dataclass
 class _AtItsOwnSize(ImageNetEmbedding):
-    height: int = 0
-    width: int = 0
+    """An embedding that runs at the size that its network is exported for."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.height = self.height or self.chain[0].input_shape[2]
-        self.width = self.width or self.chain[0].input_shape[3]
+        self.height, self.width = self.chain[0].input_shape[2:]
 
 
 class MegaLoc(_AtItsOwnSize):

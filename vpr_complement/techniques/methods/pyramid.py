@@ -71,7 +71,6 @@ def _conv5(name: str, folder: str) -> Network:
     )
 
 
-@dataclass
 class AmosNet(Technique):
     """Trained from scratch on SPED, and compared by L1 distance."""
 
@@ -90,7 +89,6 @@ class AmosNet(Technique):
         return maxima(self.infer(view), _VPR_BENCH_GRIDS)
 
 
-@dataclass
 class HybridNet(AmosNet):
     """The same network, trained on from ImageNet's CaffeNet."""
 

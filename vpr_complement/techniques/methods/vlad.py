@@ -1,7 +1,6 @@
 """Vectors of locally aggregated descriptors (Jegou et al. 2010), and their vocabularies."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -16,7 +15,6 @@ _SETTLED = 0.99
 """From this cosine on, what is left of the difference is the features' own rounding."""
 
 
-@dataclass
 class HardVlad(Technique):
     """A technique that assigns each local feature to the one nearest word of its vocabulary."""
 
