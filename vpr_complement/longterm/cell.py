@@ -30,6 +30,7 @@ class Cell:
     radii: list[float]
     exact: bool
     name: str
+    """Names the two recordings in errors."""
 
 
 def places_in(folder: Path) -> Places:

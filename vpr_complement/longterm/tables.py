@@ -21,7 +21,7 @@ def grouped(rows: Rows, *keys: str) -> dict[tuple[Any, ...], Rows]:
 
 
 def longterm_tables(results: Sequence[Result], floor: float) -> dict[str, Rows]:
-    """Give each query's recalls and pairs, the means of Table II, the ranking and the trends."""
+    """Give each query's recalls and pairs, the mean recalls, the ranking and the trends."""
     recalls, pairs = [], []
     for result in results:
         gallery, query = result.gallery, result.query

@@ -97,18 +97,6 @@ class Map:
             groups.setdefault(tuple(self.records[name].networks[:1]) or name, []).append(name)
         return list(groups.values())
 
-    def check_frame(self, frame_id: str | None, geodetic: bool, where: object) -> None:
-        """Refuse truth whose coordinates cannot be compared with the places'."""
-        if geodetic and self.origin is None:
-            raise VprError(
-                f'{where} gives latitudes, but the map {self.path} was built without any'
-            )
-        if frame_id and self.manifest.frame_id not in (None, frame_id):
-            raise VprError(
-                f'{where} gives poses in the frame {frame_id!r}, '
-                f'but the map {self.path} is in {self.frame_id!r}'
-            )
-
     def thumbnail(self, place: int) -> bytes:
         """Give a place's picture as a small JPEG."""
         start, end = self._offsets[place : place + 2].tolist()

@@ -33,6 +33,7 @@ class Matcher:
                 if index.descriptors.nbytes <= EXHAUSTIVE_BYTES:
                     index.verify()
         self._by_place = None
+        """In a renewed map: the rows in order of place, and where each place's rows start."""
         if place_map.ancestors:
             order = np.argsort(owners, kind='stable')
             self._by_place = order, np.flatnonzero(np.diff(owners[order], prepend=-1))

@@ -68,11 +68,13 @@ def _is_folder(entry: str, base: Path) -> bool:
 
 
 def _stem(path: Path) -> str:
+    """Name a technique after its class, or else after its file or folder."""
     file, _, kind = path.name.partition('.py:')
     return kind or (path.resolve().name if path.is_dir() else Path(file).stem)
 
 
 def _technique(name: str, target: str) -> Technique:
+    """Make the technique of one entry. `target` is its path or hash, or is empty."""
     if name in TECHNIQUES:
         technique = TECHNIQUES[name]()
         return _with_weights(technique, target) if target else technique
@@ -95,7 +97,7 @@ def _technique(name: str, target: str) -> Technique:
 
 
 def _with_weights(technique: Technique, target: str) -> Technique:
-    """A published name runs on its authors' files, and on nothing else."""
+    """Give a built-in technique the user's copy of its authors' file, or the hash to expect."""
     first = technique.networks[0] if technique.networks else None
     if not (first and isinstance(first.weights, AuthorsFiles)) or '.py:' in target:
         raise VprError(

@@ -63,6 +63,7 @@ class TruthFrame(NamedTuple):
     frame_id: str | None
     geodetic: bool
     odometry: str
+    """The name of the frame if it is one that starts anew with each run, and otherwise empty."""
     overridden: bool
     """Whether the user named the frame."""
 
@@ -88,7 +89,15 @@ def check_truth(place_map: Map, truth_frame: TruthFrame, where: object, option: 
                 f'{place_map.path} is about a latitude and longitude of its own; {remedy}'
             )
         return
-    place_map.check_frame(truth_frame.frame_id, truth_frame.geodetic, where)
+    if truth_frame.geodetic and place_map.origin is None:
+        raise VprError(
+            f'{where} gives latitudes, but the map {place_map.path} was built without any'
+        )
+    if truth_frame.frame_id and place_map.manifest.frame_id not in (None, truth_frame.frame_id):
+        raise VprError(
+            f'{where} gives poses in the frame {truth_frame.frame_id!r}, '
+            f'but the map {place_map.path} is in {place_map.frame_id!r}'
+        )
 
 
 def _is_the_maps_own(place_map: Map, source: Source) -> bool:

@@ -59,6 +59,7 @@ def module_of(network: Network) -> Any:
 
 @contextmanager
 def _blaming(network: Network, fault: str) -> Iterator[None]:
+    """Turn any error into one that names the weights, and delete them if they were downloaded."""
     try:
         yield
     except VprError:

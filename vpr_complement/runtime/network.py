@@ -23,5 +23,5 @@ class Network:
 
     @property
     def file_name(self) -> str:
-        """What a map calls it."""
+        """The name of its file in a map, which includes a hash unless its weights are pinned."""
         return self.name if self.weights.pinned else f'{self.name}_{self.weights.key[:12]}'

@@ -83,7 +83,8 @@ class TorchHub(Weights):
                 return load(self.repository, self.entry, **self.arguments)
             except OSError as error:
                 raise VprError(
-                    f'cannot download {self.repository} or its weights ({error}); connect and try again'
+                    f'cannot download {self.repository} or its weights ({error}); '
+                    'connect and try again'
                 ) from error
 
     def to_fetch(self) -> str:

@@ -80,6 +80,8 @@ def build_map(
         new = [name for name in techniques if not _holds(manifest, name, techniques[name], out)]
         for name in new:
             techniques[name].check()
+
+        # Choose the places, or find the frames of those that the map has already.
         select = partial(
             select_keyframes, recording, located=located, progress=progress, mapper=mapper
         )
@@ -97,6 +99,8 @@ def build_map(
                 )
             np.save(root / 'places.npy', keyframes.places.rows)
             manifest = _new_manifest(keyframes, policy, exact=exact, located=located)
+
+        # Fit the new techniques. Each replaces any older one of its name.
         fitter = Fitter(root, keyframes, exact=manifest.exact)
         for name in progress(new, 'Fitting techniques', len(new)):
             manifest.techniques.pop(name, None)
@@ -104,6 +108,8 @@ def build_map(
             shutil.rmtree(technique_folder(root, name), ignore_errors=True)
             manifest.techniques[name] = store(root, name, fitter.fit(techniques[name]))
             manifest.write(root / _DRAFT)
+
+        # Describe the places. A technique that was fitted but is no longer asked for is left out.
         done = {name: each for name, each in manifest.techniques.items() if each.descriptor_bytes}
         if fitted := {name: manifest.techniques[name] for name in techniques if name not in done}:
             done |= _describe(root, keyframes, fitted, mapper, progress, exact=manifest.exact)
@@ -118,10 +124,12 @@ def _holds(manifest: MapManifest | None, name: str, technique: Technique, out: P
     """
     if manifest is None or name not in manifest.techniques:
         return False
-    stored, given = manifest.techniques[name].weights, technique.weights
-    if technique.is_as_published() or stored == given():
+    stored = manifest.techniques[name].weights
+    if technique.is_as_published() or stored == technique.weights():
         return True
-    origins = [[label.rpartition('@')[0] for label in labels] for labels in (stored, given())]
+    origins = [
+        [label.rpartition('@')[0] for label in labels] for labels in (stored, technique.weights())
+    ]
     if not technique.is_code or origins[0] != origins[1]:
         raise VprError(
             f'{out} has a technique {name} already, on {", ".join(stored)}; '

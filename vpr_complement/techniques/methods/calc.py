@@ -45,7 +45,7 @@ class Autoencoder(Calc):
     sample = 256
 
     def sources(self) -> list[Weights]:
-        """Name training, which needs PyTorch as weights do."""
+        """Before it is trained, give stand-in weights, so that a missing PyTorch is reported."""
         return super().sources() or [InMemory(None, _TRAINED)]
 
     def fit(self, views: Sequence[View]) -> None:

@@ -16,7 +16,7 @@ _CIRTORCH_SIDE = 362  # What the authors train at.
 
 
 class Gem(ImageNetEmbedding):
-    """ImageNet weights and an exponent of 3."""
+    """GeM with ImageNet weights and an exponent of 3."""
 
     kind = 'gem'
     summary = "Generalised mean of ResNet-50's last stage"
@@ -25,7 +25,7 @@ class Gem(ImageNetEmbedding):
 
 
 class Mac(Gem):
-    """An infinite exponent."""
+    """GeM with an infinite exponent, which is the maximum."""
 
     kind = 'mac'
     summary = "Maximum of ResNet-50's last stage"
@@ -33,7 +33,7 @@ class Mac(Gem):
 
 
 class Spoc(Gem):
-    """An exponent of 1."""
+    """GeM with an exponent of 1, which is the mean."""
 
     kind = 'spoc'
     summary = "Mean of ResNet-50's last stage"

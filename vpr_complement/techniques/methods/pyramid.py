@@ -25,7 +25,7 @@ _VPR_BENCH_GRIDS = (
     [(0, 4), (5, 8), (9, 12)],
     [(0, 3), (4, 6), (7, 9), (10, 12)],
 )
-"""Its cells leave gaps, and its published scores come from them."""
+"""VPR-Bench's cells. They leave gaps, but its published scores come from them."""
 
 
 def maxima(features: np.ndarray, grids: Iterable[Spans]) -> np.ndarray:
@@ -61,6 +61,7 @@ class Pyramid(Technique):
 
 
 def _conv5(name: str, folder: str) -> Network:
+    """Describe CaffeNet up to conv5, with the mean image in this folder of VPR-Bench."""
     mean = f'{name}_mean.npy'
     files = (
         PublishedFile(f'{folder}.caffemodel'),
@@ -90,7 +91,7 @@ class AmosNet(Technique):
 
 
 class HybridNet(AmosNet):
-    """The same network, trained on from ImageNet's CaffeNet."""
+    """The same network, with its training started from ImageNet's CaffeNet."""
 
     kind = 'hybridnet'
     summary = 'AMOSNet, trained on from ImageNet weights'

@@ -14,7 +14,7 @@ _NOISE = 2.0
 
 @dataclass
 class Relief(Technique):
-    """It keeps the fine layout that the networks pool away, and so errs where they do not."""
+    """It keeps the fine layout that networks pool away, so it fails on other frames than they."""
 
     kind = 'relief'
     summary = "Each pixel's local contrast and edge direction, in a thumbnail"

@@ -11,6 +11,7 @@ from vpr_complement.techniques.view import View
 _ROUNDING = 0.03
 """How far rounding may move a feature towards another word, as a share of the feature's length."""
 _MOST_TIES, _PASSES = 512, 3
+"""How many near ties `agreement` tries to settle the other way, and in how many rounds."""
 _SETTLED = 0.99
 """From this cosine on, what is left of the difference is the features' own rounding."""
 

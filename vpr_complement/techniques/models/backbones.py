@@ -25,7 +25,7 @@ def vgg16() -> nn.Sequential:
 
 
 def imagenet_vgg16(weights: Path) -> nn.Module:
-    """Build it with timm's weights."""
+    """Build VGG-16 with timm's ImageNet weights."""
     network = vgg16()
     with safetensors.safe_open(weights / 'model.safetensors', 'pt') as file:
         network.load_state_dict({k: file.get_tensor(f'features.{k}') for k in network.state_dict()})
@@ -52,12 +52,12 @@ def resnet50_gem(weights: Path, exponent: float = 3.0) -> nn.Module:
 
 
 def resnet50_mac(weights: Path) -> nn.Module:
-    """Pool it by the maximum."""
+    """Build ResNet-50's last stage, pooled by the maximum."""
     return resnet50_gem(weights, math.inf)
 
 
 def resnet50_spoc(weights: Path) -> nn.Module:
-    """Pool it by the mean."""
+    """Build ResNet-50's last stage, pooled by the mean."""
     return resnet50_gem(weights, 1.0)
 
 

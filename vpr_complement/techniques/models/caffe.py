@@ -66,7 +66,7 @@ def calc_encoder() -> nn.Sequential:
 
 
 def calc(files: list[Path]) -> nn.Module:
-    """Build it with its authors' weights."""
+    """Build CALC's encoder with its authors' weights."""
     return _filled(calc_encoder(), files[0])
 
 

@@ -127,6 +127,7 @@ def _approved_file(digest: str, name: str) -> Path | None:
 
 
 def _from_file(origin: str, digest: str) -> tuple[Any, str]:
+    """Give an instance of an approved class and its file's hash; no instance if that differs."""
     name = origin.rpartition(':')[2]
     if (path := _approved_file(digest, name)) is None:
         raise VprError(
@@ -146,6 +147,7 @@ def _from_file(origin: str, digest: str) -> tuple[Any, str]:
 
 
 def _installed(name: str) -> tuple[Any, str]:
+    """Give an instance of an entry point's class, and the hash of its file."""
     if name not in (installed := entry_points()):
         raise VprError(f'the map needs the package that offers {name} under {GROUP}; install it')
     with _blaming(name):
@@ -155,6 +157,7 @@ def _installed(name: str) -> tuple[Any, str]:
 
 @contextmanager
 def _blaming(origin: str) -> Iterator[None]:
+    """Turn an error in the user's code into one line that names the class and the line."""
     try:
         yield
     except Exception as error:  # Anyone's code.
