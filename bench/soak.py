@@ -32,7 +32,7 @@ from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
-from vpr_complement.ros.codecs.messages import header, image_message, truth_message
+from vpr_complement.ros.codecs.messages import header, image_message, odometry_message
 from vpr_complement.ros.codecs.statuses import decode_request
 from vpr_complement.ros.launch.graph import NodeSpec, robot_graph
 from vpr_complement.ros.launch.isolation import private_domain
@@ -138,7 +138,7 @@ class Drive:
         if calm or self._step % 300 >= 8:
             for held in self._withheld:
                 pose = Pose(_place(held), 0, 0, 0) if _has_truth(held) else None
-                self._truth.publish(truth_message(held, 'map', pose))
+                self._truth.publish(odometry_message(held, 'map', pose))
             self._withheld.clear()
         self.faults['late truth'] += bool(self._withheld)
         self.faults['no truth'] += not _has_truth(stamp)

@@ -16,7 +16,7 @@ from support import until
 from vpr_complement.core.records import Pose
 from vpr_complement.core.stamps import SECOND, stamp_of
 from vpr_complement.ros import topics
-from vpr_complement.ros.codecs.messages import as_bytes, header, truth_message
+from vpr_complement.ros.codecs.messages import as_bytes, header, odometry_message
 from vpr_complement.ros.codecs.statuses import values_of
 from vpr_complement.ros.launch.graph import robot_graph
 from vpr_complement.ros.launch.isolation import private_domain
@@ -111,7 +111,7 @@ class Camera:
     def send(self, place, stamp=None):
         self.bot.stamp = stamp = self.bot.stamp + SECOND // 10 if stamp is None else stamp
         if self.truth:
-            self.truth.publish(truth_message(stamp, 'map', Pose(place, 0, 0, 0)))
+            self.truth.publish(odometry_message(stamp, 'map', Pose(place, 0, 0, 0)))
         data = as_bytes(self.bot.pictures[place].data)
         self.images.publish(CompressedImage(header=header(stamp), format='jpeg', data=data))
         return stamp

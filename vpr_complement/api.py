@@ -12,7 +12,7 @@ from vpr_complement.core.records import FrameRequest, normalised
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.maps.building.builder import build_map
 from vpr_complement.pipeline.importer import Imported, common_shape
-from vpr_complement.pipeline.offline import evaluate, import_scores
+from vpr_complement.pipeline.offline import evaluate, import_scores, localize
 from vpr_complement.pipeline.scores import from_descriptors, from_matrix
 from vpr_complement.report.page import report
 from vpr_complement.sources.truth.right_places import right_places
@@ -41,6 +41,7 @@ __all__ = [
     'holm',
     'import_scores',
     'load_run',
+    'localize',
     'mcnemar',
     'precision_recall',
     'recall_interval',
@@ -76,7 +77,7 @@ def dataset(
     ]
     right = right_places(truth, *common_shape(wrapped), 'the truth')
     imported = Imported(wrapped, right, distances=[normalised(key) for key in distances])
-    frames = (FrameRecord(FrameRequest(stamp), found, known) for stamp, found, known in imported)
+    frames = (FrameRecord(FrameRequest(stamp), found, known) for stamp, found, known, _ in imported)
     techniques = imported.techniques
     return Dataset(
         name, imported.info, imported.places, techniques, frames, set_size(len(techniques))

@@ -34,7 +34,7 @@ def test_bad_input_gets_one_line_with_the_cause_and_the_choices(street, tmp_path
     )
     assert 'choices: cohog, hog' in refused(place_map, query, '--pinned', 'gem')
     assert 'holds no images and no bag; folders in it that do' in refused(place_map, street)
-    assert 'has no poses: add a poses.csv' in refused(place_map, bare)
+    assert command == 'replay' or 'has no poses: add a poses.csv' in refused(place_map, bare)
     assert 'does not exist' in refused(place_map, tmp_path / 'none')
     assert 'radius must be' in refused(place_map, query, '--radius', '-0.5')
     assert 'built without --exact' in refused(place_map, query, '--exact')
@@ -80,7 +80,7 @@ def test_output_is_replaced_only_when_asked_and_only_if_it_is_ours(street, tmp_p
 
 def test_the_viewers_strip_shows_the_frame_and_each_match(street):
     place_map, frame = Map(street / 'map'), np.full((60, 80), 200, np.uint8)
-    answer = Answer(Selection(('cohog', 'hog'), ''), 7, Fix(7, 0.99, True, 1.0, 0.1))
+    answer = Answer(Selection(('cohog', 'hog'), ''), 7, Fix(7, 0.99, True))
     strip = draw_matches(frame, answer, {'cohog': None, 'hog': 7}, place_map)
     shown, nothing, match = (
         strip[CAPTION:, i * TILE_WIDTH : (i + 1) * TILE_WIDTH] for i in range(3)

@@ -11,7 +11,7 @@ from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrator
 from vpr_complement.fusion.selector import Selector
 from vpr_complement.geometry.places import Places
-from vpr_complement.localization.navigation import Odometer, Relocalizer
+from vpr_complement.localization.navigation import Relocalizer
 from vpr_complement.pipeline.estimator import Estimator
 
 PLACES = 600
@@ -23,7 +23,7 @@ def track(path, strength=3.0, odometry=False, places=None, looks=None, told=None
     selector, answers = Estimator(Selector(PLACES, 'a'), places or line(PLACES), 2.0), []
     for frame, place in enumerate(path):
         scores = noisy_scores(random, PLACES, looks(place) if looks else place, strength)
-        travel = float(place - path[frame - 1]) if odometry and frame else None
+        travel = Pose(float(place), 0.0, 0.0, 0.0) if odometry else None
         answers.append(
             selector.answer(frame * SECOND, {'a': calibrator.hypothesis(scores)}, travel)
         )
@@ -90,47 +90,41 @@ def test_truth_never_moves_the_tracker():
 
 
 def test_a_frozen_view_gives_poses_only_if_odometry_says_that_the_robot_stands():
-    for travel, expected in ((None, False), (0.0, True)):
+    for travel, expected in ((None, False), (Pose(59.0, 0.0, 0.0, 0.0), True)):
         random, calibrator = np.random.default_rng(0), Calibrator(PLACES)
         selector = Estimator(Selector(PLACES, 'a'), line(PLACES), 2.0)
         for place in range(60):
             frame = {
                 'a': calibrator.hypothesis(noisy_scores(random, PLACES, place, 7 + place / 20))
             }
-            assert selector.answer(place, frame, None).fix.accepted or place < 50
+            assert (
+                selector.answer(place, frame, travel and travel._replace(x=place)).fix.accepted
+                or place < 50
+            )
         assert selector.answer(60, frame, travel).fix.accepted == expected
 
 
-def test_the_odometer_signs_travel_and_counts_turning():
-    odometer, north = Odometer(metres_per_radian=3.0), math.pi / 2
-    poses = [
-        Pose(0, 0, 0, north),
-        Pose(0, 2, 0, north),
-        Pose(0, 1.5, 0, north),
-        Pose(0, 1.5, 0, north + 1),
-    ]
-    for stamp, pose in enumerate(poses):
-        odometer.add(stamp, pose)
-    assert [odometer.travel(stamp) for stamp in range(5)] == [None, 2, -0.5, pytest.approx(3), None]
+def sure_at(pose, accepted=True):
+    return Fix(0, 0.99, accepted, pose, (0.25, 0, 0, 0, 0.25, 0, 0, 0, 0.01))
 
 
 def test_a_lost_localiser_is_reported_once_until_it_agrees_again():
-    relocalizer, fix, here = Relocalizer(), Fix(0, 0.99, True, 0.25, 0.01), Pose(0, 0, 0, 0)
+    relocalizer, fix, here = Relocalizer(), sure_at(Pose(0, 0, 0, 0)), Pose(0, 0, 0, 0)
     alarms = []
     for localiser in [here] * 20 + [Pose(9, 0)] * 40 + [here] + [Pose(9, 0)] * 10:
         relocalizer.heard(localiser)
-        alarms.append(relocalizer.observe(0, here, fix))
+        alarms.append(relocalizer.observe(0, fix))
     assert np.flatnonzero(alarms).tolist() == [29, 70]
 
 
 def test_no_initial_pose_is_offered_when_unsure_stale_or_without_heading():
-    relocalizer, sure = Relocalizer(), Fix(0, 0.99, True, 0.25, 0.01)
-    relocalizer.observe(5, Pose(1, 2, 0, 0), sure)
-    assert relocalizer.offer(0.1) == (5, Pose(1, 2, 0, 0), sure)
+    relocalizer, sure = Relocalizer(), sure_at(Pose(1, 2, 0, 0))
+    relocalizer.observe(5, sure)
+    assert relocalizer.offer(0.1) == (5, sure)
     assert 'two seconds' in relocalizer.offer(10.0)
-    relocalizer.observe(6, Pose(1, 2), sure)
+    relocalizer.observe(6, sure_at(Pose(1, 2)))
     assert 'no heading' in relocalizer.offer(0.1)
-    relocalizer.observe(7, Pose(1, 2, 0, 0), Fix(0, 0.5, False, 0.25, 0.01))
+    relocalizer.observe(7, sure_at(Pose(1, 2, 0, 0), False))
     assert 'no trusted fix' in relocalizer.offer(0.1)
 
 

@@ -25,7 +25,7 @@ from vpr_complement.core.stamps import SECOND, stamp_of
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.map import Map
 from vpr_complement.ros.codecs.clouds import decode_hypothesis, encode_hypothesis
-from vpr_complement.ros.codecs.messages import header, image_message, truth_message
+from vpr_complement.ros.codecs.messages import header, image_message, odometry_message
 from vpr_complement.ros.codecs.statuses import decode_statistics, values_of
 from vpr_complement.sources.pixels import Raw, decode
 
@@ -193,7 +193,7 @@ def test_faults_of_the_input_are_named_and_bad_truth_is_not_scored(street, tmp_p
         truth = ekf.create_publisher(Odometry, 'ground_truth', 5)
 
         def drive(offset=0):
-            truth.publish(truth_message(bot.stamp + SECOND // 10 + offset, 'map', Pose(1, 0)))
+            truth.publish(odometry_message(bot.stamp + SECOND // 10 + offset, 'map', Pose(1, 0)))
             camera.show(1)
             time.sleep(0.05)
 

@@ -26,7 +26,7 @@ from vpr_complement.core.stamps import SECOND, stamp_of
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
-from vpr_complement.ros.codecs.messages import as_bytes, header, image_message, truth_message
+from vpr_complement.ros.codecs.messages import as_bytes, header, image_message, odometry_message
 from vpr_complement.ros.launch.graph import robot_graph
 from vpr_complement.ros.launch.isolation import private_domain
 from vpr_complement.ros.parameters import EvaluatorParameters
@@ -114,7 +114,7 @@ def test_corrupt_frames_malformed_hypotheses_and_late_truth_stop_no_node(street,
         bot.until_warned('hog', 'empty or corrupt')
         assert not logged(tmp_path)
         for place, stamp in enumerate(stamps):
-            truth.publish(truth_message(stamp, 'map', Pose(place, 0)))
+            truth.publish(odometry_message(stamp, 'map', Pose(place, 0)))
         until_logged(bot, tmp_path, stamps[-1])
         assert [process.poll() for process in bot.supervisor.processes.values()] == [None] * 4
     result = summary(tmp_path)
@@ -134,13 +134,13 @@ def test_incompatible_qos_and_odometry_are_named_and_the_camera_may_change(stree
         rival.create_publisher(PointCloud2, 'hypotheses/hog', qos_profile_sensor_data)
         bot.until_warned('gate', '/hypotheses/hog, from rival to selector: Best effort')
 
-        truth.publish(truth_message(SECOND, 'odom', Pose(0, 0)))
+        truth.publish(odometry_message(SECOND, 'odom', Pose(0, 0)))
         bot.until_warned('evaluator', "the run's own odometry ('odom')")
         for place, size in ((7, (320, 240)), (21, (133, 100))):
             grey = cv2.cvtColor(cv2.resize(decode(bot.pictures[place]), size), cv2.COLOR_BGR2GRAY)
             padded = cv2.copyMakeBorder(grey.astype('u2') * 257, 0, 0, 0, 3, cv2.BORDER_CONSTANT)
             raw = Raw(*grey.shape, 'mono16', 0, padded.astype('>u2').tobytes(), 1)
-            truth.publish(truth_message(place * SECOND, 'odom', Pose(place, 0)))
+            truth.publish(odometry_message(place * SECOND, 'odom', Pose(place, 0)))
             images.publish(image_message(place * SECOND, raw))
             assert bot.answer(place * SECOND)['place'] == place
         until_logged(bot, tmp_path, 21 * SECOND)
@@ -152,7 +152,7 @@ def test_moved_truth_is_named_and_a_full_disk_ends_only_the_evaluator(street, tm
         camera = Camera(bot, truth=True)
         truth, camera.truth = camera.truth, None
         for place in range(25):
-            truth.publish(truth_message(bot.stamp + SECOND // 10, 'map', Pose(place + 10, 0)))
+            truth.publish(odometry_message(bot.stamp + SECOND // 10, 'map', Pose(place + 10, 0)))
             camera.show(place)
         until_logged(bot, tmp_path, bot.stamp)
         bot.until_warned('evaluator', 'shifted or turned')

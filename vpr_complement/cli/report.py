@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from vpr_complement.cli.shared import add_output
+from vpr_complement.report.console import poses_in_words
 from vpr_complement.report.output import PAGE
 from vpr_complement.report.page import SELECTION, report
 
@@ -43,5 +44,10 @@ def metres(text: str) -> float:
 
 def run(arguments: argparse.Namespace) -> None:
     """Write the page, its tables and figures, and the selection file."""
-    print(report(**vars(arguments)).sentence())
-    print(f'Report: {arguments.out / PAGE}\nSelection: {arguments.out / SELECTION}')
+    result = report(**vars(arguments))
+    print(result.sentence())
+    for name, poses in result.poses.items():
+        print(f'{name}: {poses_in_words(poses)}')
+    print(f'Report: {arguments.out / PAGE}')
+    if result.recommendation:
+        print(f'Selection: {arguments.out / SELECTION}')

@@ -1,4 +1,4 @@
-"""What `vpr evaluate`, `vpr replay` and `vpr import` have in common."""
+"""What the commands that make a run have in common."""
 
 import argparse
 from pathlib import Path
@@ -14,24 +14,25 @@ from vpr_complement.report.console import leaderboard
 from vpr_complement.sources.source import SourceOptions
 
 
-def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments for scoring a recording against a map."""
+def add_run_arguments(parser: argparse.ArgumentParser, selection: str) -> None:
+    """Add the arguments for matching a recording with a map, given what --selection does."""
     parser.add_argument('place_map', metavar='MAP', help='a map from vpr map')
-    parser.add_argument(
-        'source', metavar='SOURCE', help='a folder of images with poses.csv, or a bag'
-    )
+    parser.add_argument('source', metavar='SOURCE', help='a bag, or a folder of images')
     add_output(parser, 'run')
     parser.add_argument('--techniques', help="comma-separated; by default all of the map's")
-    parser.add_argument(
-        '--selection', metavar='FILE', help='keep to the techniques and weights of this file'
-    )
+    parser.add_argument('--selection', metavar='FILE', help=selection)
+    add_settings(parser, 'selection', SelectorSettings)
+    add_settings(parser, 'localization', LocalizerSettings)
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add those arguments, and the ones for scoring against truth."""
+    add_run_arguments(parser, 'keep to the techniques and weights of this file')
     parser.add_argument(
         '--exact', action='store_true', help='insist on a map that was built with --exact'
     )
     add_settings(parser, 'source', SourceOptions)
     add_settings(parser, 'scoring', ScoringSettings)
-    add_settings(parser, 'selection', SelectorSettings)
-    add_settings(parser, 'localization', LocalizerSettings)
 
 
 def show_run(run: Path, result: RunResult) -> None:

@@ -11,7 +11,7 @@ from vpr_complement.core.stamps import Stamp
 
 
 class Pose(NamedTuple):
-    """The robot's base in metres and radians, ENU. An unknown yaw is NaN."""
+    """A position and a heading, in metres and radians, ENU. An unknown yaw is NaN."""
 
     x: float
     y: float
@@ -20,6 +20,8 @@ class Pose(NamedTuple):
 
 
 NOWHERE = Pose(math.nan, math.nan, math.nan)
+IDENTITY = Pose(0.0, 0.0, 0.0, 0.0)
+"""The mounting of a camera that is the robot's base, and looks forward."""
 
 NAME = re.compile(r'[a-z][a-z0-9_]*')
 """A technique's name, which must be valid in a topic."""
@@ -113,14 +115,29 @@ class Selection:
 
 @dataclass(frozen=True)
 class Fix:
-    """Where the robot is thought to be, after tracking."""
+    """Where the localizer thinks that the robot is."""
 
     place: int
+    """The place nearest to the camera's estimated pose."""
     confidence: float
-    """The probability that the place, and its heading, is right."""
+    """The probability that the pose, with its heading, is right."""
     accepted: bool
-    position_variance: float
-    yaw_variance: float
+    """Whether it is trusted, and so published."""
+    pose: Pose = NOWHERE
+    """Of the robot's base. It is NOWHERE on a map without poses."""
+    covariance: tuple[float, ...] = (0.0,) * 9
+    """Of x, y and yaw, row by row."""
+
+    @property
+    def position_variance(self) -> float:
+        """The variance along the direction in which the position is least certain."""
+        xx, xy, _, _, yy = self.covariance[:5]
+        return (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)
+
+    @property
+    def yaw_variance(self) -> float:
+        """The variance of the heading."""
+        return self.covariance[8]
 
 
 @dataclass(frozen=True)
@@ -131,6 +148,8 @@ class Answer:
     place: int | None
     """The selected techniques' best place, from this frame alone."""
     fix: Fix | None
+    odometry: Pose | None = None
+    """The pose of the base in the odometry's frame, as the localizer was given it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,3 +159,4 @@ class Truth:
     places: np.ndarray
     """Every place that counts as a match. None may be in range."""
     pose: Pose | None = None
+    """Where the camera was and looked, as for a place."""

@@ -1,13 +1,15 @@
 """Scoring frames as they come, and keeping the run."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from vpr_complement.core.records import TechniqueSet
+from vpr_complement.core.records import IDENTITY, Pose, TechniqueSet
 from vpr_complement.evaluation.figures import Summary
 from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord, Outcome, OutcomeScorer
+from vpr_complement.evaluation.poses import PoseCounts
 from vpr_complement.evaluation.recall_counter import RecallCounter, restored
 from vpr_complement.evaluation.run_log import VERSION, RunInfo, RunLogWriter
 from vpr_complement.evaluation.staleness import Staleness
@@ -22,7 +24,9 @@ Illustrate = Callable[[FrameRecord], dict[str, bytes]]
 """Gives the pictures of a frame that is worth showing."""
 
 
-def describe_run(place_map: Map, source: str, scoring: ScoringSettings, *, route: bool) -> RunInfo:
+def describe_run(
+    place_map: Map, source: str, scoring: ScoringSettings, *, route: bool, mounting: Pose = IDENTITY
+) -> RunInfo:
     """Describe a run against a map."""
     techniques = {
         name: {'weights': record.weights, 'descriptor_bytes': record.descriptor_bytes}
@@ -30,7 +34,7 @@ def describe_run(place_map: Map, source: str, scoring: ScoringSettings, *, route
     }
     radius = place_map.places.radius(scoring.radius)
     route = route and place_map.is_route
-    return RunInfo(place_map.map_id, source, radius, scoring.heading, route, techniques)
+    return RunInfo(place_map.map_id, source, radius, scoring.heading, route, techniques, mounting)
 
 
 def illustrate(place_map: Map, frame: FrameRecord, picture: bytes) -> dict[str, bytes]:
@@ -52,6 +56,7 @@ class Evaluator:
         self._whole, self._recent = RecallCounter(), RecallCounter(window)
         self._selected: TechniqueSet = ()
         self._changes = 0
+        self._poses = PoseCounts()
         self._rescues: Counter[tuple[str, str]] = Counter()
         self.staleness = Staleness(places)
         self.truth_check = TruthCheck(places, places.radius(info.radius))
@@ -61,7 +66,8 @@ class Evaluator:
 
     def add(self, frame: FrameRecord, pictures: Illustrate | None = None) -> Outcome:
         """Score a frame, count it and log it."""
-        outcome = self._scorer.score(frame)
+        pose_is_right = self._poses.add(frame, self.info.radius, self.info.mounting)
+        outcome = dataclasses.replace(self._scorer.score(frame), pose=pose_is_right)
         worth_showing = self._is_rare_rescue(outcome)
         if self.log:
             self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
@@ -94,6 +100,7 @@ class Evaluator:
         self._recent.restore(state['tally'])
         self.staleness.restore(state['stretches'])
         self._selected, self._changes = tuple(state['selected']), state['changes']
+        self._poses = PoseCounts.restored(state.get('poses', {}))  # Version 1 has none.
         self._rescues = restored(state['rescues'])
 
     def _state(self) -> dict[str, Any]:
@@ -103,6 +110,7 @@ class Evaluator:
             'stretches': self.staleness.state(),
             'selected': self._selected,
             'changes': self._changes,
+            'poses': dataclasses.asdict(self._poses),
             'rescues': list(self._rescues.items()),
         }
 
@@ -120,6 +128,7 @@ class Evaluator:
             'finished': self.finished,
             **figures,
             'dropped': self._whole.dropped,
+            'poses': self._poses.figures(),
             'stale': self.staleness.stale(),
             'latency_ms': self._whole.latencies(),
             'recent': self._recent.figures(route=info.route),

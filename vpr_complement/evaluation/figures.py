@@ -37,6 +37,26 @@ class SelectedFigures(TypedDict, total=False):
     accepted_precision: float | None
 
 
+class ErrorFigures(TypedDict):
+    """The errors of the published poses."""
+
+    mean: float
+    rmse: float
+    max: float
+
+
+class PoseFigures(TypedDict):
+    """The `n` published poses. Only the last three fields need truth."""
+
+    n: int
+    share: float | None
+    seconds_to_first: float | None
+    longest_gap_seconds: float | None
+    right: float | None
+    error_metres: ErrorFigures | None
+    error_degrees: ErrorFigures | None
+
+
 class Figures(TypedDict):
     """The counts and recalls of some frames."""
 
@@ -60,6 +80,7 @@ class Summary(Figures):
     heading: float
     finished: bool
     dropped: int
+    poses: PoseFigures
     stale: list[dict[str, Any]]
     latency_ms: dict[str, float | None]
     recent: Figures

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from vpr_complement.core.records import Pose, Truth
+from vpr_complement.core.records import IDENTITY, Pose, Truth
 from vpr_complement.core.settings import setting
 from vpr_complement.geometry.places import Places
+from vpr_complement.geometry.planar import compose
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,16 @@ class ScoringSettings:
 class GroundTruthMatcher:
     """Turns a true pose into the places that count as a match."""
 
-    def __init__(self, places: Places, settings: ScoringSettings) -> None:
+    def __init__(
+        self, places: Places, settings: ScoringSettings, mounting: Pose = IDENTITY
+    ) -> None:
+        self._mounting = mounting
         self.places, self.radius = places, places.radius(settings.radius)
         self._heading = math.radians(settings.heading) if settings.heading < 180 else None
 
     def truth(self, pose: Pose | None) -> Truth | None:
-        """Give a frame's truth; None if its pose is not known."""
+        """Give a frame's truth from the pose of the base; None if that is not known."""
         if pose is None:
             return None
+        pose = compose(pose, self._mounting)
         return Truth(self.places.near(pose, self.radius, self._heading), pose)

@@ -80,10 +80,10 @@ def inspect_source(
     found = _summarize(scan)
     usable = bool(scan.encodings and (scan.poses or benchmark_truth(path)))
     usable = usable and not any(fault.fatal for fault in scan.truth_faults)
-    if place_map is None and source.odometry:
+    if place_map is None and source.odometry_frame:
         found.problems.append(
-            f"the poses are the run's own odometry ({source.odometry!r}), so no other recording "
-            'can be scored against a map of them'
+            f"the poses are the run's own odometry ({source.odometry_frame!r}), so no other "
+            'recording can be scored against a map of them'
         )
     if place_map and place_map.places.located and scan.poses:
         places, radius = place_map.places, place_map.places.default_radius

@@ -32,6 +32,8 @@ class Outcome:
     fused: dict[TechniqueSet, bool] = field(default_factory=dict)
     selected: bool | None = None
     tracked: bool | None = None
+    pose: bool | None = None
+    """Whether the published pose is right, heading included; None if there is none."""
 
 
 class OutcomeScorer:

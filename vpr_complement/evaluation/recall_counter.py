@@ -73,9 +73,7 @@ class RecallCounter:
             events.append((first, second, outcome.raw[first], outcome.raw[second]))
             events.append(('fused', first, second, hit))
         events += [('selected', outcome.selected), ('tracked', outcome.tracked)]
-        if frame.answer and frame.answer.fix and frame.answer.fix.accepted:
-            events.append(('accepted', outcome.tracked))
-        return events
+        return [*events, ('accepted', outcome.pose)]
 
     def figures(self, *, route: bool) -> Figures:
         """Give the counts and recalls."""

@@ -10,7 +10,7 @@ from vpr_complement.core.files import locked, read_json, write_json
 from vpr_complement.core.output import OutputKind, is_vacant, writing
 from vpr_complement.evaluation.evaluator import Evaluator
 from vpr_complement.evaluation.figures import Summary
-from vpr_complement.evaluation.run_log import LOG, RunLog, RunLogWriter
+from vpr_complement.evaluation.run_log import LOG, TRAJECTORY, RunLog, RunLogWriter
 from vpr_complement.evaluation.staleness import in_words
 from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.geometry.places import Places
@@ -24,7 +24,9 @@ _MOST_WARNINGS = 5
 
 def _run_contents(folder: Path) -> list[Path]:
     RunLog(folder)  # Refuses any other database.
-    return [folder / name for name in (LOG, f'{LOG}-wal', f'{LOG}-shm', SUMMARY, LEARNT)]
+    return [
+        folder / name for name in (LOG, f'{LOG}-wal', f'{LOG}-shm', SUMMARY, LEARNT, TRAJECTORY)
+    ]
 
 
 RUN = OutputKind('run', LOG, _run_contents)
@@ -87,10 +89,13 @@ class RunResult(NamedTuple):
     warnings: list[str]
 
 
-def check_run(run: Path, source: Callable[[], Source] | None = None) -> RunResult:
+def check_run(
+    run: Path, source: Callable[[], Source] | None = None, *, scored: bool = True
+) -> RunResult:
     """Refuse a run whose figures mean nothing, and give any other's figures and warnings.
 
-    The source is read again only if there are frames that nothing matched, to say why.
+    The source is read again only if there are frames that nothing matched, to say why. A run
+    may lack truth if its source has none, or if it was not `scored`.
     """
     summary, log, warnings = read_json(run / SUMMARY), RunLog(run), []
     name = summary['source']
@@ -99,6 +104,8 @@ def check_run(run: Path, source: Callable[[], Source] | None = None) -> RunResul
         found = faults.image_faults(frame for frame in source().frames() if frame.stamp in silent)
         faults.refuse_most(found, summary['frames'], name)
         warnings += [f'frames of no use: {faults.in_words(found)}'] * bool(found)
+    if not summary['queries'] and not (scored and (source is None or source().truth.has_poses())):
+        return RunResult(summary, warnings + list(map(in_words, summary['stale'][:_MOST_WARNINGS])))
     if not summary['queries']:
         cause = 'answered' if summary['without_truth'] == 0 else 'stamped near a true pose'
         raise VprError(f'no frame of {name} is {cause}, so there are no figures')

@@ -16,6 +16,7 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.core.records import (
+    IDENTITY,
     Answer,
     Fix,
     FrameRequest,
@@ -25,13 +26,14 @@ from vpr_complement.core.records import (
     Truth,
 )
 from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.poses import tum_line
 from vpr_complement.geometry.places import PLACE, Places
 
-VERSION = 1
+VERSION = 2
 LOG = 'log.sqlite'
+TRAJECTORY = 'trajectory.tum'
 
-_SCHEMA = f"""
-PRAGMA user_version = {VERSION};
+_SCHEMA = """
 CREATE TABLE run (info TEXT NOT NULL, places BLOB NOT NULL);
 CREATE TABLE frames (
     id INTEGER PRIMARY KEY, stamp INTEGER NOT NULL,
@@ -44,8 +46,12 @@ CREATE TABLE hypotheses (
     places BLOB NOT NULL, scores BLOB NOT NULL, evidence BLOB NOT NULL, latency REAL);
 CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
 """
+_ADDED_IN_2 = ('fix_pose', 'covariance', 'odometry')
+"""Columns of `frames`. Version 1 has the tables above, and is given these when it is continued."""
 _STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
 _PRUNED, _MOST_PRUNED = 0.2, 2000
+_TRAJECTORY_SHARE = 0.05
+"""Beside a capped log, a trajectory over this share of the log's size loses its older half."""
 _ARRAYS = '<u4', '<f4', '<f4'
 
 
@@ -61,6 +67,8 @@ class RunInfo:
     route: bool
     techniques: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each one's `weights` and `descriptor_bytes`, where known."""
+    mounting: Pose = IDENTITY
+    """The pose of the camera on the base."""
 
 
 @contextmanager
@@ -89,6 +97,13 @@ class RunLogWriter:
             self._database = sqlite3.connect(self._path)
             self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
             self._database.execute(_STATE)
+            if self._database.execute('PRAGMA user_version').fetchone()[0] < VERSION:
+                added = ''.join(f'ALTER TABLE frames ADD {name} BLOB;' for name in _ADDED_IN_2)
+                self._database.executescript(
+                    f'BEGIN; {added} PRAGMA user_version = {VERSION}; COMMIT;'
+                )
+        self._trajectory = run / TRAJECTORY
+        self._trajectory.touch()
 
     def append(self, frame: FrameRecord, pictures: Mapping[str, bytes]) -> None:
         """Write a frame. Pictures are by technique, for its best place, and '' for the frame."""
@@ -107,6 +122,9 @@ class RunLogWriter:
                 'INSERT INTO pictures VALUES (?, ?, ?)',
                 [(number, *item) for item in pictures.items()],
             )
+        if line := tum_line(frame):
+            with self._trajectory.open('a') as file:
+                file.write(line)
 
     def megabytes(self) -> float:
         """Give the space in use. That of deleted frames is used again."""
@@ -131,6 +149,11 @@ class RunLogWriter:
                 database.execute(f'DELETE FROM hypotheses WHERE rowid < ({first_kept})', kept)
                 database.execute('DELETE FROM pictures WHERE frame < ?', kept)
                 database.execute('DELETE FROM frames WHERE id < ?', kept)
+        if prune and self._trajectory.stat().st_size > _TRAJECTORY_SHARE * 1e6 * self.megabytes():
+            with self._trajectory.open('rb') as file, atomically(self._trajectory) as scratch:
+                file.seek(self._trajectory.stat().st_size // 2)
+                file.readline()
+                scratch.write_bytes(file.read())
 
     def close(self) -> None:
         """Leave the log as one file, unless someone is reading it."""
@@ -156,7 +179,8 @@ class RunLog:
                 raise VprError(f'the run {run} is from a newer release of vpr_complement; upgrade')
             info, places = database.execute('SELECT info, places FROM run').fetchone()
             self._first, self._last = _span(database)
-        self.info = RunInfo(**json.loads(info))
+        fields = json.loads(info)
+        self.info = RunInfo(**fields | {'mounting': Pose(*fields.get('mounting', IDENTITY))})
         self.places = Places(np.frombuffer(places, PLACE))
 
     def __len__(self) -> int:
@@ -190,7 +214,7 @@ class RunLog:
                 if number == row[0]:
                     hypotheses = {each[1]: _hypothesis(each[2:]) for each in group}
                     number, group = next(groups, (None, iter(())))
-                yield _observation(row[1:], hypotheses)
+                yield _frame_record(row[1:], hypotheses, self.places)
 
     def techniques(self) -> list[str]:
         """Name the techniques that answered any frame."""
@@ -248,12 +272,25 @@ def _frame_row(frame: FrameRecord) -> list[Any]:
     row.append(truth.places.astype('<u4').tobytes() if truth else None)
     row += truth.pose if truth and truth.pose else [None] * 4
     if answer is None:
-        return row + [None] * 8
+        return row + [None] * 11
     row += ['+'.join(answer.selection.techniques), answer.selection.reason, answer.place]
-    return row + (list(vars(answer.fix).values()) if answer.fix else [None] * 5)
+    if fix := answer.fix:
+        row += [fix.place, fix.confidence, fix.accepted, fix.position_variance, fix.yaw_variance]
+    arrays = fix and fix.pose, fix and fix.covariance, answer.odometry
+    return (
+        row
+        + [None] * (0 if fix else 5)
+        + [each and np.array(each, '<f8').tobytes() for each in arrays]
+    )
 
 
-def _observation(row: tuple[Any, ...], hypotheses: dict[str, Hypothesis]) -> FrameRecord:
+def _floats(blob: bytes) -> list[float]:
+    return [math.nan if math.isnan(each) else each for each in np.frombuffer(blob, '<f8').tolist()]
+
+
+def _frame_record(
+    row: tuple[Any, ...], hypotheses: dict[str, Hypothesis], places: Places
+) -> FrameRecord:
     def split(text: str) -> tuple[str, ...]:
         return tuple(text.split('+')) if text else ()
 
@@ -263,8 +300,15 @@ def _observation(row: tuple[Any, ...], hypotheses: dict[str, Hypothesis]) -> Fra
         pose = None if row[6] is None else Pose(*map(_number, row[6:10]))
         truth = Truth(np.frombuffer(row[5], '<u4'), pose)
     if row[10] is not None:
-        fix = None if row[13] is None else Fix(row[13], row[14], bool(row[15]), row[16], row[17])
-        answer = Answer(Selection(split(row[10]), row[11]), row[12], fix)
+        fix, (fix_pose, covariance, odometry) = None, row[18:] or [None] * 3
+        if fix_pose and covariance:
+            numbers = Pose(*_floats(fix_pose)), tuple(_floats(covariance))
+            fix = Fix(row[13], row[14], bool(row[15]), *numbers)
+        elif row[13] is not None:  # In version 1, a fix has the pose of its place.
+            variances = tuple(np.diag([row[16], row[16], row[17]]).flat)
+            fix = Fix(row[13], row[14], bool(row[15]), places.pose(row[13]), variances)
+        selection = Selection(split(row[10]), row[11])
+        answer = Answer(selection, row[12], fix, odometry and Pose(*_floats(odometry)))
     return FrameRecord(
         FrameRequest(row[0], expected, asleep, summoned, row[4]), hypotheses, truth, answer
     )

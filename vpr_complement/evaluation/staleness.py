@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vpr_complement.core.stamps import Stamp, iso_time
+from vpr_complement.core.stamps import SECOND, Stamp, iso_time
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.geometry.places import Places
 
@@ -18,6 +18,8 @@ _FALLEN, _RECOVERED, _SIGMAS = 0.5, 0.75, 3.0
 _LEAST_EXPECTED = 0.5
 _LONGEST_GAP, _LOST = 3000, 300
 _NEAR = 3
+_LEAST_AGE = 86_400 * SECOND
+"""Misses on a map that is under a day old are due to the light or the weather, not its age."""
 _HELD_BACK = 30
 """Places. Truth is counted this late, by when the images would have contradicted it."""
 _RECORD = np.dtype([('frames', 'i8'), ('recent', 'f8'), ('first', 'f8'), ('since', 'i8')])
@@ -37,6 +39,8 @@ class Staleness:
         self._length = max(_STRETCH, math.ceil(len(places) / _MOST_STRETCHES))
         self._stretches = np.zeros(math.ceil(len(places) / self._length), _RECORD)
         self._stretches['since'] = _FRESH
+        starts = np.arange(0, len(places), self._length)
+        self._newest = np.maximum.reduceat(places.rows['stamp'], starts).tolist()
         self._counted = self._trusted = self._tracked = -1
         self._pace = 1.0
         self._untrusted: deque[tuple[Stamp, int]] = deque(maxlen=_LONGEST_GAP)
@@ -95,7 +99,7 @@ class Staleness:
             last = '' if self._trusted < 0 else f', after place {self._trusted}'
             problems.append(
                 f'no fix has been trusted since {iso_time(self._lost[1])}{last}: '
-                'the map is stale from there on, or the robot is off it'
+                'the robot is off the map, or the map no longer matches there'
             )
         return problems
 
@@ -140,7 +144,10 @@ class Staleness:
         others = self._stretches['first'][self._stretches['frames'] >= _ENOUGH]
         expected = min(0.95, max(stretch['first'], float(np.median(others)), _LEAST_EXPECTED))
         noise = math.sqrt(expected * (1 - expected) / min(frames, 2 * _RECENT))
-        if recall >= _RECOVERED * expected:
+        if (
+            recall >= _RECOVERED * expected
+            or abs(stamp - self._newest[place // self._length]) < _LEAST_AGE
+        ):
             stretch['since'] = _FRESH
         elif recall < min(_FALLEN * expected, expected - _SIGMAS * noise) and stretch['since'] < 0:
             stretch['since'] = stamp

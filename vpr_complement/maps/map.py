@@ -9,6 +9,7 @@ import numpy as np
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import atomically, read_json
 from vpr_complement.core.output import OutputKind
+from vpr_complement.core.records import IDENTITY, Pose
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.manifest import VERSION, MapManifest
@@ -96,6 +97,10 @@ class Map:
         for name in names:
             groups.setdefault(tuple(self.records[name].networks[:1]) or name, []).append(name)
         return list(groups.values())
+
+    def mounting_for(self, mounting: Pose | None, camera: str) -> Pose:
+        """Give the mounting to assume for a camera. Places hold the base's pose, so it is none."""
+        return IDENTITY
 
     def thumbnail(self, place: int) -> bytes:
         """Give a place's picture as a small JPEG."""

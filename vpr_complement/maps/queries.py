@@ -10,6 +10,7 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import NOWHERE
 from vpr_complement.geometry.poses import odometry_in
+from vpr_complement.geometry.trajectory import Trajectory
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import Source, SourceOptions
@@ -38,13 +39,20 @@ def open_listed_queries(
     return source, read_right_places(file, len(source), len(place_map.places))
 
 
-def open_queries(place_map: Map, path: Path, options: SourceOptions) -> Source:
-    """Open a recording to score, refusing one without truth in the map's frame."""
+def open_queries(
+    place_map: Map, path: Path, options: SourceOptions, *, need_truth: bool = True
+) -> Source:
+    """Open a recording to score, refusing one whose truth is not in the map's frame."""
     if lists_places(place_map, options):
         raise VprError(f'{path} is scored by lists of right places, which only vpr evaluate takes')
     source = open_source(path, options, place_map.origin)
-    source.require_truth()
-    check_source(place_map, source, overridden=bool(options.truth_frame))
+    # On many robots the only poses are odometry. Nobody means that as truth, unless they say so.
+    named = options.truth or options.truth_topic or options.truth_frame
+    if not need_truth and source.odometry_frame and not (named or _made(place_map, source)):
+        source.truth = Trajectory()
+    if need_truth or source.truth.has_poses():
+        source.require_truth()
+        check_source(place_map, source, overridden=bool(options.truth_frame))
     return source
 
 
@@ -52,7 +60,7 @@ def check_source(place_map: Map, source: Source, *, overridden: bool) -> None:
     """Refuse a recording whose truth cannot be compared with the places."""
     if not _is_the_maps_own(place_map, source):
         truth_frame = TruthFrame(
-            source.frame_id, source.local.geodetic, source.odometry, overridden
+            source.frame_id, source.local.geodetic, source.odometry_frame, overridden
         )
         check_truth(place_map, truth_frame, source.path, '--truth-frame ')
 

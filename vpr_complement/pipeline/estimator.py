@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vpr_complement.core.records import Answer, Fix, Hypothesis, Selection, Truth
+from vpr_complement.core.records import IDENTITY, Answer, Fix, Hypothesis, Pose, Selection, Truth
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.fusion.selector import Decision, Selector
 from vpr_complement.fusion.set_scorer import consensus
@@ -31,9 +31,12 @@ class Estimator:
         settings: LocalizerSettings | None = None,
         *,
         route: bool = True,
+        mounting: Pose = IDENTITY,
     ) -> None:
         self.selector = selector
-        self.localizer = Localizer(places, radius, settings or LocalizerSettings(), route=route)
+        self.localizer = Localizer(
+            places, radius, settings or LocalizerSettings(), route=route, mounting=mounting
+        )
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
         self._places, self._radius, self._route = places, radius, route
@@ -41,21 +44,25 @@ class Estimator:
         self._frames_since_truth = math.inf
 
     def answer(
-        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], travel: float | None = None
+        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None = None
     ) -> Answer:
-        """Answer from what earlier frames taught. `travel` is metres forward since the last."""
+        """Answer from what earlier frames taught. `odometry` is the base's pose in its frame."""
         self._frames_since_truth += 1
         patience = _TRUTH_LAG if self._frames_since_truth < _TRUTH_LAG else 0
         while len(self._awaiting_truth) > patience:
             self._learn_without_truth(*self._awaiting_truth.popitem(last=False)[1])
+        if (
+            odometry
+        ):  # A message's quaternion changes a yaw's last bits, and a replay must not differ.
+            odometry = Pose(*(round(part, 6) + 0.0 for part in odometry))
         if not hypotheses:
             self.fused = Hypothesis()
-            return Answer(Selection((), 'no technique answered'), None, None)
+            return Answer(Selection((), 'no technique answered'), None, None, odometry)
         decision = self.selector.select(hypotheses)
         members = {name: hypotheses[name] for name in decision.selection.techniques}
-        fix = self.localizer.locate(stamp, decision.fused, members, travel)
+        fix = self.localizer.locate(stamp, decision.fused, members, odometry)
         self.fused, self._awaiting_truth[stamp] = decision.fused, (decision, fix)
-        return Answer(decision.selection, decision.fused.best, fix)
+        return Answer(decision.selection, decision.fused.best, fix, odometry)
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:
         """Take the truth of a frame that has been answered; None if it has none."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.records import MAX_TECHNIQUES, Hypothesis, Truth
+from vpr_complement.core.records import MAX_TECHNIQUES, Hypothesis, Pose, Truth
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.evaluation.run_log import RunInfo, RunLog
 from vpr_complement.fusion.calibration import Calibrators
@@ -76,7 +76,7 @@ class Imported:
             map_id = runs[0].info.map_id if runs else identity
             self.info = RunInfo(map_id, source, None, 180.0, is_route(right), details)
 
-    def __iter__(self) -> Iterator[tuple[Stamp, dict[str, Hypothesis], Truth | None]]:
+    def __iter__(self) -> Iterator[tuple[Stamp, dict[str, Hypothesis], Truth | None, Pose | None]]:
         calibrators = Calibrators()
         for query, (truth, *frames) in enumerate(zip(self._truths, *self._runs, strict=True)):
             matches = {
@@ -89,6 +89,7 @@ class Imported:
                 frames[0].request.stamp if frames else SECOND + query * SECOND // 10,
                 hypotheses,
                 truth,
+                frames[0].answer.odometry if frames and frames[0].answer else None,
             )
 
     def _name_techniques(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Making a run without ROS: from a recording, or from other people's scores."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from vpr_complement.core.output import keep_apart
 from vpr_complement.core.parallel import Progress, silently
 from vpr_complement.core.records import Truth, normalised
 from vpr_complement.core.settings import make_settings, names, refuse_unknown
+from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.evaluator import Evaluator, describe_run
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.run_folder import RunResult, check_run, new_run, recording
@@ -26,7 +27,8 @@ from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.pipeline.importer import Imported, common_shape, is_route
 from vpr_complement.pipeline.pipeline import Pipeline, match_frames
 from vpr_complement.pipeline.scores import find_scores
-from vpr_complement.sources.source import SourceOptions
+from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.sources.truth.right_places import read_right_places
 
 
@@ -49,29 +51,46 @@ def evaluate(
         make_settings(SourceOptions, settings),
         make_settings(ScoringSettings, settings),
     )
-    saved = (
-        read_selection_file(Path(selection), opened.map_id, opened.ancestors) if selection else None
-    )
-    matcher = Matcher(opened, names(techniques or ''))
     if lists_places(opened, options):
         queries, right = open_listed_queries(opened, Path(source), options)
-        info = describe_run(opened, str(source), scoring, route=False)
-        info = dataclasses.replace(info, radius=None, route=is_route(right))
     else:
         queries = open_queries(opened, Path(source), options)
-        info = describe_run(opened, str(source), scoring, route=queries.is_route)
-    ground_truth = GroundTruthMatcher(opened.places, scoring)
+    info = _describe(opened, str(source), queries, scoring)
+    ground_truth = GroundTruthMatcher(opened.places, scoring, info.mounting)
+    if right:
+        info = dataclasses.replace(info, radius=None, route=is_route(right))
+
+    def truth_of(number: int, stamp: Stamp) -> Truth | None:
+        return Truth(right[number]) if right else ground_truth.truth(queries.truth.at(stamp))
+
     keep_apart(Path(out), place_map, source, options.truth, selection)
     with new_run(Path(out), info.map_id, info.source, overwrite=overwrite) as folder:
-        with _pipeline(folder, info, opened.places, matcher.names, settings, saved) as pipeline:
-            frames = match_frames(opened, matcher, queries.frames())
-            for number, (frame, matches, pictures) in enumerate(
-                progress(frames, 'Scoring frames', len(queries))
-            ):
-                pose = queries.truth.at(frame.stamp)
-                truth = Truth(right[number]) if right else ground_truth.truth(pose)
-                pipeline.step(frame.stamp, pipeline.calibrate(matches), truth, pictures)
+        _play(folder, info, opened, queries, truth_of, techniques, selection, settings, progress)
         return check_run(folder, lambda: queries)
+
+
+def localize(
+    place_map: Path | str,
+    source: Path | str,
+    out: Path | str,
+    *,
+    techniques: str | Sequence[str] | None = None,
+    selection: Path | str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silently,
+    **settings: Any,
+) -> RunResult:
+    """Do with a recording's images and odometry what the robot would. No truth is read."""
+    refuse_unknown(settings, SourceOptions, ScoringSettings, SelectorSettings, LocalizerSettings)
+    opened, options = Map(Path(place_map)), make_settings(SourceOptions, settings)
+    if not opened.places.located:
+        raise VprError(f'the map {place_map} has no poses, so it cannot give any')
+    queries = open_source(Path(source), options)
+    info = _describe(opened, str(source), queries, make_settings(ScoringSettings, settings))
+    keep_apart(Path(out), place_map, source, selection)
+    with new_run(Path(out), info.map_id, info.source, overwrite=overwrite) as folder:
+        _play(folder, info, opened, queries, None, techniques, selection, settings, progress)
+        return check_run(folder, lambda: queries, scored=False)
 
 
 def import_scores(
@@ -119,6 +138,39 @@ def open_map(path: Path | str, *, exact: bool) -> Map:
     return place_map
 
 
+def _describe(place_map: Map, name: str, source: Source, scoring: ScoringSettings) -> RunInfo:
+    mounting = place_map.mounting_for(source.mounting, source.camera)
+    return describe_run(place_map, name, scoring, route=source.is_route, mounting=mounting)
+
+
+def _play(
+    folder: Path,
+    info: RunInfo,
+    place_map: Map,
+    source: Source,
+    truth_of: Callable[[int, Stamp], Truth | None] | None,
+    techniques: str | Sequence[str] | None,
+    selection: Path | str | None,
+    settings: Mapping[str, Any],
+    progress: Progress,
+) -> None:
+    """Answer every frame. With truth, a selection file is frozen, so the run can confirm it."""
+    saved = None
+    if selection:
+        saved = read_selection_file(Path(selection), place_map.map_id, place_map.ancestors)
+    matcher, places = Matcher(place_map, names(techniques or '')), place_map.places
+    frames = match_frames(place_map, matcher, source.frames())
+    with _pipeline(
+        folder, info, places, matcher.names, settings, saved, bool(truth_of)
+    ) as pipeline:
+        for number, (frame, matches, pictures) in enumerate(
+            progress(frames, 'Matching frames', len(source))
+        ):
+            truth = truth_of(number, frame.stamp) if truth_of else None
+            odometry = source.odometry.at(frame.stamp)
+            pipeline.step(frame.stamp, pipeline.calibrate(matches), truth, odometry, pictures)
+
+
 @contextmanager
 def _pipeline(
     folder: Path,
@@ -127,13 +179,19 @@ def _pipeline(
     techniques: Sequence[str],
     settings: Mapping[str, Any],
     saved: SelectionFile | None = None,
+    frozen: bool = False,
 ) -> Iterator[Pipeline]:
     """Yield a pipeline that writes its run into a folder, and mark the run finished afterwards."""
     selection = make_settings(SelectorSettings, settings)
-    selector = Selector(len(places), techniques, selection, saved, frozen=True)
+    selector = Selector(len(places), techniques, selection, saved, frozen=frozen)
     localization = make_settings(LocalizerSettings, settings)
     estimator = Estimator(
-        selector, places, places.radius(info.radius), localization, route=info.route
+        selector,
+        places,
+        places.radius(info.radius),
+        localization,
+        route=info.route,
+        mounting=info.mounting,
     )
     window = make_settings(ScoringSettings, settings).window
     with recording(folder, Evaluator(info, places, window), places) as evaluator:

@@ -7,7 +7,15 @@ import numpy as np
 
 from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.core.records import Frame, FrameRequest, Hypothesis, Match, Selection, Truth
+from vpr_complement.core.records import (
+    Frame,
+    FrameRequest,
+    Hypothesis,
+    Match,
+    Pose,
+    Selection,
+    Truth,
+)
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.evaluator import Evaluator, Illustrate, illustrate
 from vpr_complement.evaluation.outcome import FrameRecord
@@ -36,12 +44,13 @@ class Pipeline:
         stamp: Stamp,
         hypotheses: Mapping[str, Hypothesis],
         truth: Truth | None,
+        odometry: Pose | None = None,
         pictures: Illustrate | None = None,
     ) -> FrameRecord:
         """Do the part of the gate, the selector node and the evaluator node."""
         asleep, summoned = self._selection.asleep, self._selection.summoned
         awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
-        answer = self.estimator.answer(stamp, hypotheses)
+        answer = self.estimator.answer(stamp, hypotheses, odometry)
         self._selection = answer.selection
         frame = FrameRecord(FrameRequest(stamp, awake, asleep, summoned), hypotheses, truth, answer)
         self.evaluator.add(frame, pictures)

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from vpr_complement.core.records import Selection, TechniqueSet
-from vpr_complement.evaluation.figures import SelectedFigures, Summary
+from vpr_complement.evaluation.figures import PoseFigures, SelectedFigures, Summary
 
 _LEADERS = 6
 _LOG_PERIOD = 5.0
@@ -24,6 +24,9 @@ def fraction(value: float | None) -> str:
 
 def leaderboard(summary: Summary) -> Group:
     """Lay out a summary."""
+    poses = Text(poses_in_words(summary['poses']), 'bold')
+    if not summary['queries']:
+        return Group(Text(_accounting(summary)), Text(_selection(summary['selected'])), poses)
     techniques = _table('Technique', 'Frames', 'Recall@1', 'Calibrated', 'ms')
     for name, row in _leaders(summary['techniques'], 'recall_at_1', 2 * _LEADERS):
         recalls = fraction(row['recall_at_1']), fraction(row['calibrated_recall_at_1'])
@@ -36,7 +39,25 @@ def leaderboard(summary: Summary) -> Group:
         covered = ' / '.join(map(fraction, row['complementarity'].values()))
         pairs.add_row(name, str(row['n']), *recalls, covered)
     tables = [techniques, pairs] if summary['pairs'] else [techniques]
-    return Group(*tables, Text(_accounting(summary)), Text(_selection(summary['selected']), 'bold'))
+    return Group(
+        *tables, Text(_accounting(summary)), Text(_selection(summary['selected']), 'bold'), poses
+    )
+
+
+def poses_in_words(poses: PoseFigures) -> str:
+    """Say how often there is a pose and, if that is known, how good it is."""
+    if not poses['n']:
+        return 'Poses: none'
+    words = (
+        f'Poses: {poses["share"]:.1%} of the frames, '
+        f'the first after {poses["seconds_to_first"]:.1f} s, '
+        f'longest gap {poses["longest_gap_seconds"]:.1f} s'
+    )
+    errors = {' m': poses['error_metres'], '°': poses['error_degrees']}
+    rmse = ' and '.join(f'{each["rmse"]:.2f}{unit}' for unit, each in errors.items() if each)
+    if poses['right'] is not None:
+        words += f'; {poses["right"]:.1%} right' + f', RMS error {rmse}' * bool(rmse)
+    return words
 
 
 class LiveBoard:
@@ -96,12 +117,15 @@ def _accounting(summary: Summary) -> str:
         'dropped to keep up': summary['dropped'],
     }
     counts = [f'{count} {words}' for words, count in asides.items() if count]
-    return ', '.join([f'{summary["queries"]} frames scored{radius}', *counts])
+    scored = f'{summary["queries"]} frames scored{radius}'
+    return ', '.join([scored if summary['queries'] else f'{summary["frames"]} frames', *counts])
 
 
 def _selection(selected: SelectedFigures) -> str:
     if not selected['techniques']:
         return 'Selected: nothing yet'
+    if not selected['n']:
+        return f'Selected: {"+".join(selected["techniques"])} ({selected["changes"]} changes)'
     tracked = selected['tracked_recall_at_1']
     return (
         f'Selected: {"+".join(selected["techniques"])} '

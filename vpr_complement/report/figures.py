@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vpr_complement.core.records import TechniqueSet
+from vpr_complement.geometry.places import Places
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.tables import Rows, curve
 
@@ -242,4 +243,19 @@ def route(data: Dataset, subset: TechniqueSet) -> Axes | None:
     ]
     axes.set_aspect('equal', 'datalim')
     legend(axes, dots, list(kinds))
+    return axes
+
+
+def trajectory(name: str, places: Places, published: np.ndarray) -> Axes | None:
+    """Show the published poses over the map's places."""
+    if not places.located:
+        return None
+    width, depth = np.ptp(places.positions[:, :2], axis=0)
+    axes = panel(f'Poses of {name[-30:]}, in metres', 1.5 + 2.5 * min(1, depth / max(width, 1e-9)))
+    dots = [
+        axes.plot(*points[:: 1 + len(points) // 1500].T, 'o', color=ink, markersize=size)[0]
+        for points, ink, size in ((places.positions[:, :2], '#c9ced4', 5), (published, _BLUE, 2))
+    ]
+    axes.set_aspect('equal', 'datalim')
+    legend(axes, dots, ['places', 'published poses'])
     return axes

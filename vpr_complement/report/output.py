@@ -35,7 +35,7 @@ def page_contents(folder: Path, title: str, tables: str) -> Iterator[Path]:
         yield from (folder / name.decode() for name in names)
 
 
-_TABLES = 'datasets techniques recall_at_n pairs sets complementarity bounds mape'
+_TABLES = 'datasets techniques recall_at_n pairs sets complementarity bounds mape poses'
 REPORT = OutputKind('report', PAGE, lambda folder: page_contents(folder, 'Which pair?', _TABLES))
 
 

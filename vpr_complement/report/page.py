@@ -1,11 +1,12 @@
 """The report of which pair to use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vpr_complement.core.output import keep_apart, writing
 from vpr_complement.core.records import normalised
+from vpr_complement.evaluation.figures import PoseFigures
 from vpr_complement.report import figures
 from vpr_complement.report.output import REPORT, ReportFiles
 from vpr_complement.report.rescues import find_rescues
@@ -15,6 +16,21 @@ from vpr_complement.study.runs import Run, dataset_names, learn_weights
 from vpr_complement.study.tables import Rows, all_tables
 
 SELECTION = 'selection.yaml'
+_NO_TRUTH = (
+    'No run has truth, so the techniques cannot be compared; this is what a robot would get.'
+)
+
+
+class ReportResult(NamedTuple):
+    """What a report found. There is no recommendation if no run has truth."""
+
+    recommendation: Recommendation | None
+    poses: dict[str, PoseFigures]
+    """By run."""
+
+    def sentence(self) -> str:
+        """Give the report's first sentence."""
+        return self.recommendation.sentence() if self.recommendation else _NO_TRUTH
 
 
 def report(
@@ -26,24 +42,52 @@ def report(
     radii: Sequence[float] = (),
     max_techniques: int | None = None,
     overwrite: bool = False,
-) -> Recommendation:
-    """Write the page on some runs, with its tables, figures and selection file."""
+) -> ReportResult:
+    """Write the page on some runs. Those with truth also get the study, and a selection file."""
     paths = list(map(Path, runs))
-    opened = [Run(path, radius, heading) for path in paths]
+    named = {
+        name: Run(path, radius, heading)
+        for name, path in zip(dataset_names(paths), paths, strict=True)
+    }
     keep_apart(Path(out), *paths)
     with writing(Path(out), REPORT, overwrite=overwrite) as folder:
-        named = zip(opened, dataset_names(paths), strict=True)
-        datasets = [run.dataset(name, max_techniques, radii) for run, name in named]
-        files, recommendation = _build(opened, datasets)
+        files, recommendation = ReportFiles(), None
+        poses = {name: run.poses() for name, run in named.items()}
+        files.add_tables({'poses': [_pose_row(*each) for each in poses.items()]})
+        with figures.drawing():
+            drawn = (
+                figures.trajectory(name, run.log.places, run.trajectory())
+                for name, run in named.items()
+            )
+            plots = [
+                files.add_figure(f'{n}_poses', axes) for n, axes in enumerate(drawn, 1) if axes
+            ]
+        values = {'poses': poses, 'trajectories': plots}
+        if scored := {name: run for name, run in named.items() if run.has_truth()}:
+            datasets = [run.dataset(name, max_techniques, radii) for name, run in scored.items()]
+            recommendation = _add_study(files, list(scored.values()), datasets, values)
+        else:
+            files.add_page('unscored.html', sentence=_NO_TRUTH, **values)
         files.write(folder)
-    return recommendation
+    return ReportResult(recommendation, poses)
 
 
-def _build(runs: Sequence[Run], datasets: Sequence[Dataset]) -> tuple[ReportFiles, Recommendation]:
+def _pose_row(name: str, poses: Mapping[str, Any]) -> dict[str, Any]:
+    errors = {
+        f'rmse_{unit}': (poses[f'error_{unit}'] or {}).get('rmse') for unit in ('metres', 'degrees')
+    }
+    return (
+        {'dataset': name} | {k: v for k, v in poses.items() if not k.startswith('error')} | errors
+    )
+
+
+def _add_study(
+    files: ReportFiles, runs: Sequence[Run], datasets: Sequence[Dataset], values: Mapping[str, Any]
+) -> Recommendation:
     recommendation, tables = recommend(datasets), all_tables(datasets)
-    builder = _PageBuilder(tables, recommendation)
+    builder = _PageBuilder(files, tables, recommendation)
     tables['mape'] = _mape_by_dataset(tables['pairs'])
-    builder.files.add_tables(tables)
+    files.add_tables(tables)
     selections = builder.add_selections(runs, datasets)
     with figures.drawing():
         sections = [
@@ -51,7 +95,7 @@ def _build(runs: Sequence[Run], datasets: Sequence[Dataset]) -> tuple[ReportFile
         ]
         by_primary, bounds = builder.paper_figures([data.name for data in datasets])
     common = common_techniques(datasets)
-    builder.files.add_page(
+    files.add_page(
         'page.html',
         recommendation=recommendation,
         left_out=sorted({name for data in datasets for name in data.techniques} - set(common)),
@@ -60,14 +104,17 @@ def _build(runs: Sequence[Run], datasets: Sequence[Dataset]) -> tuple[ReportFile
         by_primary=by_primary,
         bounds=bounds,
         tables=tables,
+        **values,
     )
-    return builder.files, recommendation
+    return recommendation
 
 
 class _PageBuilder:
-    def __init__(self, tables: dict[str, Rows], recommendation: Recommendation) -> None:
+    def __init__(
+        self, files: ReportFiles, tables: dict[str, Rows], recommendation: Recommendation
+    ) -> None:
         self._tables, self._recommendation = tables, recommendation
-        self.files = ReportFiles()
+        self.files = files
 
     def add_selections(
         self, runs: Sequence[Run], datasets: Sequence[Dataset]

@@ -1,10 +1,12 @@
 """Each node's parameters. Importing this needs no ROS."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError
+from vpr_complement.core.records import Pose
 from vpr_complement.core.settings import setting
 from vpr_complement.evaluation.run_log import LOG, RunLog
 from vpr_complement.fusion.selection_file import SelectionFile, read_selection_file
@@ -85,6 +87,19 @@ class RunParameters:
 
     route: bool = setting(True, 'the frames follow one another along a route, so track them')
     run: str = setting('', 'directory to keep the run in; an existing run is continued')
+    camera_mounting: str = setting(
+        '', "the camera's x, y, z and yaw on the base; by default as when the map was recorded"
+    )
+
+    def mounting(self, place_map: Map, camera: str) -> Pose:
+        """Give the pose on the base of the camera that has this topic."""
+        try:
+            parts = [float(part) for part in re.findall(r'[^\s,\[\]]+', self.camera_mounting)]
+        except ValueError:
+            parts = [math.nan]
+        if len(parts) not in (0, 4) or not all(map(math.isfinite, parts)):
+            raise VprError(f'camera_mounting must be x, y, z and yaw, not {self.camera_mounting!r}')
+        return place_map.mounting_for(Pose(*parts) if parts else None, camera)
 
     def folder(self, graph: GraphParameters, place_map: Map) -> Path | None:
         """Say where the run is. A run is of one map, so one that was swapped in gets its own."""

@@ -75,7 +75,11 @@ def open_beside(first: Source, path: Path, options: SourceOptions) -> Source:
     frames = {first.frame_id, source.frame_id} - {None}
     if len(frames) > 1 or (source.local.geodetic and not first.local.geodetic):
         raise VprError(f'the poses of {path} and of {first.path} are in different frames')
-    if (first.odometry or source.odometry) and not options.truth_frame and path != first.path:
+    if (
+        (first.odometry_frame or source.odometry_frame)
+        and not options.truth_frame
+        and path != first.path
+    ):
         raise VprError(
             f'the poses of {path} or of {first.path} are odometry, which starts anew each run; '
             'if they do share their origin, give --truth-frame map'

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Frame
+from vpr_complement.core.records import Frame, Pose
 from vpr_complement.core.settings import setting
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.geometry.geodesy import Geodetic
@@ -65,7 +65,11 @@ class Source(ABC):
         """For a bag, the topic, the TF frames or the file that the truth comes from."""
         self.local = LocalFrame(origin)
         self.frame_id: str | None = options.truth_frame.lstrip('/') or None
-        self.odometry = ''
+        self.odometry = Trajectory(max_gap=options.max_gap)
+        """The pose of the base by dead reckoning, from an origin of its own. It may be empty."""
+        self.mounting: Pose | None = None
+        """Where the camera is on the base, and where it looks, if the recording says."""
+        self.odometry_frame = ''
         """If the truth is mere odometry, the name of its frame."""
         self.faults: list[str] = []
         """What is wrong with the recording, but does not stop it from being read."""

@@ -7,11 +7,15 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TechniqueSet
 from vpr_complement.core.settings import make_settings
+from vpr_complement.evaluation.figures import PoseFigures
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.poses import PoseCounts
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.fusion.fuser import Fuser
@@ -54,7 +58,9 @@ class Run:
             ScoringSettings, stored | {k: v for k, v in given.items() if v is not None}
         )
         self.info = dataclasses.replace(self.info, radius=scoring.radius, heading=scoring.heading)
-        self._ground_truth = GroundTruthMatcher(self.log.places, scoring)
+        self._ground_truth = GroundTruthMatcher(
+            self.log.places, scoring
+        )  # The log has the camera's pose.
 
     def __iter__(self) -> Iterator[FrameRecord]:
         for number, frame in enumerate(self.log):
@@ -63,6 +69,22 @@ class Run:
             if self._ground_truth and frame.truth:
                 frame = dataclasses.replace(frame, truth=self._ground_truth.truth(frame.truth.pose))
             yield frame
+
+    def has_truth(self) -> bool:
+        """Say whether any frame can be scored."""
+        return any(frame.truth and frame.hypotheses for frame in self)
+
+    def poses(self) -> PoseFigures:
+        """Count the published poses, and their errors where there is truth."""
+        counts = PoseCounts()
+        for frame in self:
+            counts.add(frame, self.info.radius, self.info.mounting)
+        return counts.figures()
+
+    def trajectory(self) -> np.ndarray:
+        """Give the x and y of each published pose."""
+        fixes = (frame.answer.fix for frame in self.log if frame.answer)
+        return np.reshape([fix.pose[:2] for fix in fixes if fix and fix.accepted], (-1, 2))
 
     def dataset(
         self, name: str, max_size: int | None = None, radii: Sequence[float] = ()

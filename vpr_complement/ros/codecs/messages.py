@@ -1,9 +1,11 @@
 """Headers, images and poses as ROS messages."""
 
 import array
+import math
 import struct
 from typing import Any
 
+import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovariance, PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
@@ -15,9 +17,11 @@ from vpr_complement.core.records import NOWHERE, Fix, Pose
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.poses import quaternion_of
 from vpr_complement.sources.pixels import Raw
-from vpr_complement.sources.truth.pose_messages import covariance_of
+from vpr_complement.sources.truth.pose_messages import UNKNOWN_VARIANCE, covariance_of
 
 IMAGE_TYPES = (Image, CompressedImage)
+_PLANAR = [0, 1, 5]
+"""Where x, y and yaw lie in a message's covariance."""
 
 
 def time_of(stamp: Stamp) -> Time:
@@ -55,22 +59,25 @@ def image_message(stamp: Stamp, raw: Raw) -> Image:
     return Image(header=header(stamp, 'camera'), **vars(raw) | {'data': as_bytes(raw.data)})
 
 
-def fix_message(stamp: Stamp, frame_id: str, pose: Pose, fix: Fix) -> PoseWithCovarianceStamped:
+def fix_message(stamp: Stamp, frame_id: str, fix: Fix) -> PoseWithCovarianceStamped:
     """Make the message that robot_localization and AMCL take."""
-    placed = _placed(pose, fix.position_variance, fix.yaw_variance)
+    covariance = np.reshape(covariance_of(fix.position_variance, fix.pose.yaw, 0.0), (6, 6))
+    covariance[np.ix_(_PLANAR, _PLANAR)] = np.reshape(fix.covariance, (3, 3))
+    if math.isnan(fix.pose.yaw):
+        covariance[5], covariance[:, 5], covariance[5, 5] = 0, 0, UNKNOWN_VARIANCE
+    placed = _placed(fix.pose, covariance.ravel().tolist())
     return PoseWithCovarianceStamped(header=header(stamp, frame_id), pose=placed)
 
 
-def truth_message(stamp: Stamp, frame_id: str, pose: Pose | None) -> Odometry:
-    """Make a sample of truth. NaN says that there is none for this stamp."""
-    placed = _placed(pose or NOWHERE, 0.0, 0.0)
+def odometry_message(stamp: Stamp, frame_id: str, pose: Pose | None) -> Odometry:
+    """Make a sample of truth or odometry. NaN says that there is none for this stamp."""
+    pose = pose or NOWHERE
+    placed = _placed(pose, covariance_of(0.0, pose.yaw, 0.0))
     return Odometry(header=header(stamp, frame_id), child_frame_id='base_link', pose=placed)
 
 
-def _placed(pose: Pose, position_variance: float, yaw_variance: float) -> PoseWithCovariance:
-    message = PoseWithCovariance(
-        covariance=covariance_of(position_variance, pose.yaw, yaw_variance)
-    )
+def _placed(pose: Pose, covariance: list[float]) -> PoseWithCovariance:
+    message = PoseWithCovariance(covariance=covariance)
     at, turn = message.pose.position, message.pose.orientation
     at.x, at.y, at.z = map(float, pose[:3])
     turn.x, turn.y, turn.z, turn.w = quaternion_of(pose.yaw)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from vpr_complement.core.records import Answer, Fix, FrameRequest, Pose, Selection, Truth
+from vpr_complement.core.records import NOWHERE, Answer, Fix, FrameRequest, Pose, Selection, Truth
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.evaluation.figures import Summary
 from vpr_complement.ros.codecs.messages import header
@@ -74,8 +74,12 @@ def decode_request(message: DiagnosticArray) -> FrameRequest:
 
 def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
     """Write the selector's answer, and any further values."""
-    fix = vars(answer.fix) if answer.fix else None
-    values = {**vars(answer.selection), 'place': answer.place, 'fix': fix, **more}
+    fields = None
+    if fix := answer.fix:
+        variances = {'position_variance': fix.position_variance, 'yaw_variance': fix.yaw_variance}
+        fields = vars(fix) | {'pose': _encode_pose(fix.pose)} | variances
+    values = {**vars(answer.selection), 'place': answer.place, 'fix': fields, **more}
+    values['odometry'] = _encode_pose(answer.odometry)
     return array(stamp, status('selection', values, '+'.join(answer.selection.techniques)))
 
 
@@ -84,17 +88,24 @@ def decode_answer(message: DiagnosticArray) -> Answer:
     values = values_of(message.status[0])
     asleep, summoned = frozenset(values['asleep']), frozenset(values['summoned'])
     selection = Selection(tuple(values['techniques']), values['reason'], asleep, summoned)
-    return Answer(selection, values['place'], Fix(**values['fix']) if values['fix'] else None)
+    if fix := values['fix']:
+        numbers = _decode_pose(fix['pose']) or NOWHERE, tuple(fix['covariance'])
+        fix = Fix(fix['place'], fix['confidence'], fix['accepted'], *numbers)
+    return Answer(selection, values['place'], fix, _decode_pose(values['odometry']))
+
+
+def _encode_pose(pose: Pose | None) -> list[float | None] | None:
+    return [None if math.isnan(part) else part for part in pose] if pose else None
+
+
+def _decode_pose(parts: list[float | None] | None) -> Pose | None:
+    return Pose(*(math.nan if part is None else part for part in parts)) if parts else None
 
 
 def encode_outcome(stamp: Stamp, truth: Truth | None) -> DiagnosticArray:
     """Write what was right for a frame."""
     places = truth.places.tolist() if truth else None
-    pose = (
-        [None if math.isnan(part) else part for part in truth.pose]
-        if truth and truth.pose
-        else None
-    )
+    pose = _encode_pose(truth.pose if truth else None)
     return array(stamp, status('outcome', {'right_places': places, 'pose': pose}))
 
 
@@ -103,8 +114,7 @@ def decode_outcome(message: DiagnosticArray) -> Truth | None:
     values = values_of(message.status[0])
     if values['right_places'] is None:
         return None
-    pose = Pose(*np.array(values['pose'], float).tolist()) if values['pose'] else None
-    return Truth(np.array(values['right_places'], int), pose)
+    return Truth(np.array(values['right_places'], int), _decode_pose(values['pose']))
 
 
 def encode_statistics(stamp: Stamp, summary: Mapping[str, Any]) -> DiagnosticArray:

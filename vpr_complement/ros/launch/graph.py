@@ -80,13 +80,19 @@ def replay_graph(
     if unknown := set(delays) - set(techniques):
         raise VprError(f'cannot delay {choices(unknown)}; choices: {choices(techniques)}')
     source = open_queries(
-        place_map, Path(player.source).expanduser(), make_settings(SourceOptions, given)
+        place_map,
+        Path(player.source).expanduser(),
+        make_settings(SourceOptions, given),
+        need_truth=False,
     )
     given = {
         **given,
         'techniques': techniques,
         'lossless': not player.rate,
         'route': source.is_route,
+        'camera_mounting': ' '.join(
+            map(repr, place_map.mounting_for(source.mounting, source.camera))
+        ),
     }
     # The source's frame has just been checked, and the player gives its truth the map's name.
     nodes = robot_graph({**given, 'use_sim_time': True, 'truth_frame': place_map.frame_id})

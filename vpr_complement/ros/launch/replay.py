@@ -1,18 +1,18 @@
 """Making a run by playing a recording through the real nodes."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.run_folder import RunResult, check_run, new_run
+from vpr_complement.maps.queries import open_queries
 from vpr_complement.pipeline.offline import open_map
 from vpr_complement.ros.launch.graph import replay_graph
 from vpr_complement.ros.launch.isolation import private_domain
 from vpr_complement.ros.launch.supervisor import require_ros, running
-from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
 
 
@@ -30,12 +30,9 @@ def replay(
 ) -> RunResult:
     """Play a recording in a private domain on loopback. `delay` slows techniques, in seconds."""
     require_ros()
-    map_id, options = (
-        open_map(place_map, exact=exact).map_id,
-        make_settings(SourceOptions, parameters),
-    )
+    opened, options = open_map(place_map, exact=exact), make_settings(SourceOptions, parameters)
     keep_apart(out, place_map, source, options.truth, parameters.get('selection'))
-    with new_run(out, map_id, source, overwrite=overwrite) as folder:
+    with new_run(out, opened.map_id, source, overwrite=overwrite) as folder:
         parameters |= {'map': place_map, 'source': source, 'run': str(folder), 'frozen': True}
         nodes = replay_graph(parameters, dict(delay))
         with private_domain(domain) as environment:
@@ -43,4 +40,6 @@ def replay(
             say(f'Replaying on loopback: {len(nodes)} nodes, ROS_DOMAIN_ID={number}')
             with running(nodes, environment) as supervisor:
                 supervisor.wait_for('player')
-        return check_run(folder, partial(open_source, Path(source), options))
+        return check_run(
+            folder, cache(partial(open_queries, opened, Path(source), options, need_truth=False))
+        )

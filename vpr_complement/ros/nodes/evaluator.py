@@ -42,7 +42,8 @@ class EvaluatorNode(LeanNode):
         scoring = declare(self, ScoringSettings)
         self._map = place_map = graph.open_map()
         run = declare(self, RunParameters)
-        info = describe_run(place_map, own.source, scoring, route=run.route)
+        mounting = run.mounting(place_map, self.resolve_topic_name(topics.IMAGE))
+        info = describe_run(place_map, own.source, scoring, route=run.route, mounting=mounting)
         self._evaluator = Evaluator(info, place_map.places, scoring.window)
         self._evaluator.max_log_size = own.max_log_size
         self._run = run.folder(graph, place_map)
@@ -55,7 +56,7 @@ class EvaluatorNode(LeanNode):
         self._drops = drops
         drops.start(so_far['frames'] + so_far['dropped'])
         stack.callback(self._flush)
-        self._ground_truth = GroundTruthMatcher(place_map.places, scoring)
+        self._ground_truth = GroundTruthMatcher(place_map.places, scoring, mounting)
         self._lossless = graph.lossless
         # The selector may take its own deadline, and truth comes up to a gap after the frame.
         self._synchronizer: StampSynchronizer[Any] = StampSynchronizer(

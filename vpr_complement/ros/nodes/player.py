@@ -1,4 +1,4 @@
-"""The player node: a recording as a camera, its truth and a clock, with a live table."""
+"""The player node: a recording as a camera, with its odometry, its truth and a clock."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.report.console import LiveBoard
 from vpr_complement.ros import topics
-from vpr_complement.ros.codecs.messages import image_message, time_of, truth_message
+from vpr_complement.ros.codecs.messages import image_message, odometry_message, time_of
 from vpr_complement.ros.codecs.statuses import decode_answer, decode_request, decode_statistics
 from vpr_complement.ros.launch.watchdog import PROGRESS_FILE, Progress
 from vpr_complement.ros.node import TICK, LeanNode, declare, every, run_node, stopping
@@ -42,7 +42,9 @@ class PlayerNode(LeanNode):
         self._map = self.graph.open_map()
         self._techniques = self.graph.techniques or self._map.choose()
         reading = declare(self, SourceOptions)
-        self._source = open_queries(self._map, Path(own.source).expanduser(), reading)
+        self._source = open_queries(
+            self._map, Path(own.source).expanduser(), reading, need_truth=False
+        )
         self._rate = own.rate
         self._played = 0
         self._last: Stamp | None = None
@@ -59,6 +61,7 @@ class PlayerNode(LeanNode):
             Image, topics.IMAGE, topics.stream(5, lossless=lossless)
         )
         self._truth = self.create_publisher(Odometry, topics.GROUND_TRUTH, self.frame_qos)
+        self._odometry = self.create_publisher(Odometry, topics.ODOMETRY, self.frame_qos)
         self.listen(topics.OUTCOME, self._on_outcome)
         self.listen(topics.SELECTION, self._on_selection, topics.latched(8))
         self.listen(topics.STATISTICS, self._on_statistics, topics.latched())
@@ -133,7 +136,9 @@ class PlayerNode(LeanNode):
         self._played, self._last = self._played + 1, frame.stamp
         pose = self._source.truth.at(frame.stamp)
         self._clock_out.publish(Clock(clock=time_of(frame.stamp)))
-        self._truth.publish(truth_message(frame.stamp, self._map.frame_id, pose))
+        self._truth.publish(odometry_message(frame.stamp, self._map.frame_id, pose))
+        odometry = self._source.odometry.at(frame.stamp)
+        self._odometry.publish(odometry_message(frame.stamp, 'odom', odometry))
         self._images.publish(image)
 
     def _not_answered(self) -> list[str]:
@@ -161,6 +166,8 @@ class PlayerNode(LeanNode):
             absent.add(_GATE)
         if not (self._truth.get_subscription_count() and self._finish.service_is_ready()):
             absent.add(_EVALUATOR)
+        if not self._odometry.get_subscription_count():
+            absent.add(_SELECTOR)
         watching = _node_names(self.get_subscriptions_info_by_topic(topics.GATED_IMAGE))
         return sorted(absent or (name for name, nodes in publishers.items() if nodes - watching))
 

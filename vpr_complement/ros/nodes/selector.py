@@ -27,8 +27,9 @@ from vpr_complement.evaluation.run_folder import LEARNT
 from vpr_complement.evaluation.run_log import LOG
 from vpr_complement.fusion.selection_file import SelectionFile
 from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.localization.localizer import LocalizerSettings
-from vpr_complement.localization.navigation import Odometer, Relocalizer
+from vpr_complement.localization.navigation import Relocalizer
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import encode_hypothesis
@@ -39,6 +40,8 @@ from vpr_complement.ros.parameters import GraphParameters, RunParameters, Select
 from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed
 from vpr_complement.sources.truth.pose_messages import position_of
 
+_ODOMETRY = '_odometry'
+"""Its name among the senders of a frame. No technique can have it."""
 _WORTH_KEEPING = 30
 _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
 
@@ -67,10 +70,11 @@ class SelectorNode(LeanNode):
             place_map.places.radius(declare(self, ScoringSettings).radius),
             declare(self, LocalizerSettings),
             route=run.route and place_map.is_route,
+            mounting=run.mounting(place_map, self.resolve_topic_name(topics.IMAGE)),
         )
         self._lossless, self._when_lost = graph.lossless, own.relocalize_when_lost
         self._synchronizer: StampSynchronizer[Hypothesis | None] = StampSynchronizer(graph.patience)
-        self._odometer = Odometer(place_map.places.spacing / math.radians(place_map.sampling.turn))
+        self._odometry = LiveTrajectory()
         self._relocalizer = Relocalizer()
         self._unlearnt: Stamp | None = None
         self._subset: TechniqueSet = ()
@@ -89,7 +93,9 @@ class SelectorNode(LeanNode):
         )
         self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
         self.create_subscription(DiagnosticArray, topics.OUTCOME, self._on_outcome, qos)
-        AdaptiveSubscription(self, topics.ODOMETRY, [Odometry], self._on_odometry, 50)
+        self._odometer = AdaptiveSubscription(
+            self, topics.ODOMETRY, [Odometry], self._on_odometry, 50
+        )
         if self._when_lost:
             AdaptiveSubscription(
                 self, topics.AMCL_POSE, [posed], lambda m: self._relocalizer.heard(_pose(m)), 1
@@ -99,7 +105,11 @@ class SelectorNode(LeanNode):
         every(self, TICK, self._advance)
         every(self, 30.0, self._save)
         stack.callback(self._save)
-        report_health(self, lambda: Health(self._feed.problems(), dict(self._counts)))
+        report_health(self, self._health)
+
+    def _health(self) -> Health:
+        problems = [*self._feed.problems(), self._estimator.localizer.fault]
+        return Health(list(filter(None, problems)), dict(self._counts))
 
     def _selection_file(
         self, graph: GraphParameters, selection: str, techniques: Sequence[str]
@@ -125,7 +135,9 @@ class SelectorNode(LeanNode):
                 self.get_logger().warning(str(error))
 
     def _on_request(self, message: DiagnosticArray) -> None:
-        self._synchronizer.open(decode_request(message), time.monotonic())
+        # A robot's odometry comes while the techniques work. A replay must be sure of that.
+        also = [_ODOMETRY] if self._lossless and self._odometer.publishers else []
+        self._synchronizer.open(decode_request(message), time.monotonic(), also)
         self._advance()
 
     def _on_hypothesis(self, stamp: Stamp, name: str, hypothesis: Hypothesis | None) -> None:
@@ -139,7 +151,8 @@ class SelectorNode(LeanNode):
         self._advance()
 
     def _on_odometry(self, message: Odometry) -> None:
-        self._odometer.add(stamp_of(message), _pose(message))
+        self._odometry.add(stamp_of(message), _pose(message))
+        self._advance()
 
     def _on_parameters(self, parameters: list[Any]) -> SetParametersResult:
         changes = {parameter.name: parameter.value for parameter in parameters}
@@ -163,11 +176,13 @@ class SelectorNode(LeanNode):
         offer = self._relocalizer.offer(time.monotonic() - self._answered_at)
         if isinstance(offer, str):
             return offer
-        self._initial_poses.publish(fix_message(offer[0], self._map.frame_id, *offer[1:]))
+        self._initial_poses.publish(fix_message(offer[0], self._map.frame_id, offer[1]))
         self._counts['initial_poses'] += 1
         return ''
 
     def _advance(self) -> None:
+        for stamp in filter(self._odometry.reaches, self._synchronizer.awaiting(_ODOMETRY)):
+            self._synchronizer.add(stamp, _ODOMETRY, None, time.monotonic())
         # A lossless replay learns from each frame before the next, whichever message comes first.
         while self._unlearnt is None and (joined := self._synchronizer.pop(time.monotonic())):
             self._answer(joined)
@@ -175,10 +190,9 @@ class SelectorNode(LeanNode):
     def _answer(self, joined: JoinedFrame[Hypothesis | None]) -> None:
         stamp, selector, counts = joined.request.stamp, self._selector, self._counts
         hypotheses = {name: each for name, each in joined.items.items() if each is not None}
-        answer = self._estimator.answer(stamp, hypotheses, self._odometer.travel(stamp))
-        pose = self._map.places.pose(answer.fix.place) if answer.fix else None
-        if pose and answer.fix and answer.fix.accepted:
-            self._poses.publish(fix_message(stamp, self._map.frame_id, pose, answer.fix))
+        answer = self._estimator.answer(stamp, hypotheses, self._odometry.at(stamp))
+        if answer.fix and answer.fix.accepted and self._map.places.located:
+            self._poses.publish(fix_message(stamp, self._map.frame_id, answer.fix))
             counts['poses'] += 1
         awake = frozenset(selector.fuser.techniques) - answer.selection.asleep
         matches = {name: hypotheses[name].calibrated_best for name in answer.selection.techniques}
@@ -192,7 +206,7 @@ class SelectorNode(LeanNode):
         self._subset = answer.selection.techniques or self._subset
         self._answered_at = time.monotonic()
         self._unlearnt = stamp if self._lossless else None
-        if self._relocalizer.observe(stamp, pose, answer.fix):
+        if self._relocalizer.observe(stamp, answer.fix):
             self.get_logger().warning(
                 f'the localiser is lost: {self._relocalize() or "relocalised"}'
             )

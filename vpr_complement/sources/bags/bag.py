@@ -211,7 +211,7 @@ class Bag(Source):
     def _name_frame(self, frame_id: str | None, odometry: str) -> None:
         """Name the truth's frame as the bag does, unless --truth-frame overrides it."""
         if self.frame_id is None:
-            self.frame_id, self.odometry = frame_id, odometry
+            self.frame_id, self.odometry_frame = frame_id, odometry
 
 
 def _roots(tree: TransformTree, base: str, named: list[str]) -> list[str]:

@@ -78,8 +78,8 @@ def _image(frame: Frame) -> Any:
 def _truth(source: Source) -> Iterator[tuple[Stamp, str, Any]]:
     """Give the truth as Odometry, in a frame whose name shows odometry or a geodetic origin."""
     frame_id = source.frame_id or 'map'
-    if source.odometry:
-        frame_id = source.odometry
+    if source.odometry_frame:
+        frame_id = source.odometry_frame
     elif source.local.origin and not source.frame_id:
         frame_id = geodetic_frame(source.local.origin)
     still = _make('geometry_msgs/Vector3', 0.0, 0.0, 0.0)
