@@ -62,10 +62,7 @@ class Loader:
         """Load a technique, and refuse it unless it describes as it did for the places."""
         if _fingerprint(self._root, name, record) != record.fingerprint:
             raise self._refusal(name, 'its weights or settings have changed')
-        files = [network_file(self._root, network) for network in record.networks]
-        models = {
-            each: record.traits.get(each.stem) or NetworkTraits.from_files(each) for each in files
-        }
+        models = {network_file(self._root, n): record.traits.get(n) for n in record.networks}
         technique = technique_class(record.kind)(**record.settings)
         technique = technique.running_on(self._processors.stages(models))
         for key in record.fitted:

@@ -8,11 +8,11 @@ import numpy as np
 
 from vpr_complement.runtime import batching, gpu
 from vpr_complement.runtime.gpu import GpuError, GpuSession
-from vpr_complement.runtime.session import CPU_PROVIDER, Session, Stage
+from vpr_complement.runtime.session import CPU_PROVIDER, Session, Stage, quick_kernels_may_overflow
 from vpr_complement.runtime.traits import NetworkTraits, file_for_gpu, gpu_file
 
-Models = Mapping[Path, NetworkTraits]
-"""Network files with their traits. Each runs on the output of the one before."""
+Models = Mapping[Path, NetworkTraits | None]
+"""Network files, each of which runs on the output of the one before, with any recorded traits."""
 
 _log = logging.getLogger(__name__)
 
@@ -57,20 +57,22 @@ class Processors:
         """Give what runs these models on the CPU, even where there is a GPU."""
         for model, traits in models.items():
             if model not in self._on_cpu:
-                self._on_cpu[model] = Session(
-                    model, self._threads, cannot_overflow=traits.cannot_overflow
-                )
+                if traits is None and quick_kernels_may_overflow():  # Only then do they matter.
+                    traits = NetworkTraits.from_files(model)
+                safe = traits is not None and traits.cannot_overflow
+                self._on_cpu[model] = Session(model, self._threads, cannot_overflow=safe)
         return [self._on_cpu[model] for model in models]
 
     def _gpu_chain(self, models: Models) -> Stage | None:
         """Load the models on the GPU. Give None if any fails there, or is better off on the CPU."""
-        for model, traits in models.items():
+        known = {model: each or NetworkTraits.from_files(model) for model, each in models.items()}
+        for model, traits in known.items():
             # An 8-bit network with no other form, as in a map of version 1, is quicker on the CPU.
             if model in self._failed or (traits.quantized and not gpu_file(model).exists()):
                 return None
-        batches = self._bulk and all(traits.takes_batches for traits in models.values())
+        batches = self._bulk and all(traits.takes_batches for traits in known.values())
         session, frames = None, batching.BATCH if batches else 1
-        for model, traits in models.items():
+        for model, traits in known.items():
             key = file_for_gpu(model), session, frames, not traits.multiplies_matrices
             if key not in self._on_gpu:
                 try:

@@ -36,7 +36,7 @@ class Session:
         import onnxruntime
 
         options = session_options(threads)
-        if not cannot_overflow and _quick_kernels_may_overflow():
+        if not cannot_overflow and quick_kernels_may_overflow():
             options.add_session_config_entry('session.x64quantprecision', '1')
         self._session = onnxruntime.InferenceSession(model, options, providers=[CPU_PROVIDER])
         self._input = self._session.get_inputs()[0].name
@@ -50,6 +50,6 @@ class Session:
         return list(self._session.run(None, {self._input: batch}))
 
 
-def _quick_kernels_may_overflow() -> bool:
+def quick_kernels_may_overflow() -> bool:
     """Say whether this processor sums 8-bit products in 16 bits, as x86 without VNNI does."""
     return platform.machine() == 'x86_64' and 'vnni' not in Path('/proc/cpuinfo').read_text()

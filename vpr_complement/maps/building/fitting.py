@@ -9,7 +9,6 @@ from vpr_complement.maps.building.keyframes import Keyframes
 from vpr_complement.maps.layout import network_file
 from vpr_complement.runtime.processors import Processors
 from vpr_complement.runtime.quantization.compiler import compile_network, ranks_alike
-from vpr_complement.runtime.traits import NetworkTraits
 from vpr_complement.sources.pixels import decode, shrink
 from vpr_complement.techniques.technique import WHITENING, Technique
 from vpr_complement.techniques.view import View
@@ -49,14 +48,15 @@ class Fitter:
 
     def _compiled(self, technique: Technique, views: Sequence[View]) -> Technique:
         """Compile the networks that the folder lacks, each on the outputs of those before it."""
-        models, technique = {}, technique.running_on([])
+        models: dict[Path, None] = {}
+        technique = technique.running_on([])
         for network in technique.networks:
             path = network_file(self._root, network.file_name)
             if not path.exists():
                 sample = [] if self._exact else spread(views, _CALIBRATION)
                 path.parent.mkdir(exist_ok=True)
                 compile_network(network, list(in_parallel(technique.run, sample)), path)
-            models[path] = NetworkTraits.from_files(path)
+            models[path] = None  # No traits are recorded yet.
             technique = technique.running_on(self._processors.stages(models))
         return technique
 
