@@ -48,7 +48,11 @@ def open_queries(
     source = open_source(path, options, place_map.origin)
     # On many robots the only poses are odometry. Nobody means that as truth, unless they say so.
     named = options.truth or options.truth_topic or options.truth_frame
-    if not need_truth and source.odometry_frame and not (named or _is_the_maps_own(place_map, source)):
+    if (
+        not need_truth
+        and source.odometry_frame
+        and not (named or _is_the_maps_own(place_map, source))
+    ):
         source.truth = Trajectory()
     if need_truth or source.truth.has_poses():
         source.require_truth()
