@@ -135,8 +135,8 @@ def test_a_pose_file_over_the_limit_is_refused_unread(tmp_path):
     for start in ('image,x,y\n', '1 0 0 0 0 0 0 1\n'):
         with (tmp_path / 'poses.csv').open('w') as file:
             file.write(start)
-            file.truncate(2**30 + 1)
-        assert 'limit of 1024 MiB' in capped('inspect', tmp_path)
+            file.truncate(2**29 + 1)
+        assert '512 MiB' in capped('inspect', tmp_path)
 
 
 @pytest.mark.parametrize(
