@@ -27,7 +27,7 @@ from vpr_complement.core.records import (
 )
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.poses import tum_line
-from vpr_complement.geometry.places import PLACE, Places
+from vpr_complement.geometry.places import Places
 
 VERSION = 2
 LOG = 'log.sqlite'
@@ -92,7 +92,7 @@ class RunLogWriter:
                     new,
                 ):
                     new.executescript(_SCHEMA)
-                    row = json.dumps(dataclasses.asdict(info)), places.rows.tobytes()
+                    row = json.dumps(dataclasses.asdict(info)), places.to_bytes()
                     new.execute('INSERT INTO run VALUES (?, ?)', row)
             self._database = sqlite3.connect(self._path)
             self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
@@ -181,7 +181,7 @@ class RunLog:
             self._first, self._last = _span(database)
         fields = json.loads(info)
         self.info = RunInfo(**fields | {'mounting': Pose(*fields.get('mounting', IDENTITY))})
-        self.places = Places(np.frombuffer(places, PLACE))
+        self.places = Places.from_bytes(places)
 
     def __len__(self) -> int:
         return self._last - self._first + 1

@@ -1,5 +1,6 @@
 """The places of a map, as geometry."""
 
+import io
 import math
 from functools import cached_property
 from typing import Any
@@ -11,32 +12,61 @@ from vpr_complement.geometry.poses import headings_agree
 
 MAX_PLACES = 5_000_000
 
-PLACE = np.dtype([('stamp', '<i8'), ('pose', '<f8', 4)])
-"""One row a place: x, y, z and yaw, NaN where unknown. A place's id is its row."""
+_FIRST_FIELDS = [('stamp', '<i8'), ('pose', '<f8', 4)]
+"""All that version 0.2.0 stored of a place."""
+PLACE = np.dtype([*_FIRST_FIELDS, ('orientation', '<f8', 4), ('recording', '<i8')])
+"""One row a place, whose id is its row. docs/formats.md describes the fields."""
+
+
+def _blank_rows(count: int) -> np.ndarray:
+    rows = np.zeros(count, PLACE)
+    rows['pose'] = rows['orientation'] = math.nan
+    return rows
 
 
 class Places:
-    """Where each place lies, in the order in which the map's route passed them."""
+    """Where each place's camera was and looked. The order of the rows means nothing."""
 
     def __init__(self, rows: np.ndarray) -> None:
+        if rows.dtype != PLACE:
+            stored, rows = rows, _blank_rows(len(rows))
+            rows[['stamp', 'pose']] = stored[['stamp', 'pose']]
         self.rows = rows
         self.positions = np.ascontiguousarray(rows['pose'][:, :3])
         self.yaws = np.ascontiguousarray(rows['pose'][:, 3])
+        self.orientations: np.ndarray = rows['orientation']
+        """The quaternion x, y, z, w of each camera's optical frame; NaN where unknown."""
+        self.stamps: np.ndarray = rows['stamp']
+        self.recordings: np.ndarray = rows['recording']
+        """A number for each place, which it shares with those of its recording and camera."""
 
     @classmethod
-    def from_poses(cls, poses: list[Pose], stamps: list[int] | None = None) -> 'Places':
+    def from_poses(
+        cls, poses: list[Pose], stamps: list[int] | None = None, recordings: list[int] | None = None
+    ) -> 'Places':
         """Make places of poses."""
-        rows = np.zeros(len(poses), PLACE)
+        rows = _blank_rows(len(poses))
         rows['pose'] = np.reshape(poses, (-1, 4))
-        rows['stamp'] = stamps or 0
+        rows['stamp'], rows['recording'] = stamps or 0, recordings or 0
         return cls(rows)
 
     @classmethod
     def without_poses(cls, count: int) -> 'Places':
         """Make the places of an unordered set, of which only the number is known."""
-        rows = np.zeros(count, PLACE)
-        rows['pose'] = math.nan
-        return cls(rows)
+        return cls(_blank_rows(count))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> 'Places':
+        """Read what `to_bytes` gave, or the bare rows that version 0.2.0 stored."""
+        if data.startswith(np.lib.format.MAGIC_PREFIX):
+            return cls(np.load(io.BytesIO(data), allow_pickle=False))
+        return cls(np.frombuffer(data, _FIRST_FIELDS))
+
+    def to_bytes(self) -> bytes:
+        """Give the rows as the content of a .npy file."""
+        file = io.BytesIO()
+        np.save(file, self.rows)
+        return file.getvalue()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,9 +82,10 @@ class Places:
 
     @cached_property
     def spacing(self) -> float:
-        """The usual distance in metres from one place to the next."""
-        steps = np.linalg.norm(np.diff(self.positions, axis=0), axis=1)
-        steps = steps[steps > 0]
+        """The usual distance in metres from a place to the next one that its camera took."""
+        order = np.lexsort((*self.positions.T, self.stamps, self.recordings))
+        steps = np.linalg.norm(np.diff(self.positions[order], axis=0), axis=1)
+        steps = steps[(steps > 0) & (np.diff(self.recordings[order]) == 0)]
         return float(np.median(steps)) if len(steps) else 1.0
 
     @property
