@@ -228,7 +228,7 @@ def test_of_several_robots_the_cameras_own_is_read_and_never_another(bag):
     assert position(bag('/camera/image', *robot('/husky', 3))) == (2, 3)
     assert position(bag('/robot1/image', *robot('/robot2', 2))) is None
     unlocalised = bag('/a/image', ('/a/tf', 'odom', 'base_link', 0), *robot('/b', 2))
-    assert (position(unlocalised), open_source(unlocalised).odometry) == ((2, 0), 'odom')
+    assert (position(unlocalised), open_source(unlocalised).odometry_frame) == ((2, 0), 'odom')
 
 
 def test_robots_that_the_camera_does_not_tell_apart_are_a_choice(bag, tmp_path):

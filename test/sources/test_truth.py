@@ -115,7 +115,7 @@ def test_tf_is_preferred_to_a_topic_and_composed_down_its_chain(bag):
 
     source = open_source(bag('a', truth))
     assert source.truth.at(START + 3 * TICK) == pytest.approx((9, 3, 0, math.pi / 2))
-    assert (source.frame_id, source.odometry) == ('map', '')
+    assert (source.frame_id, source.odometry_frame) == ('map', '')
 
 
 @pytest.mark.parametrize('frame_id', ['odom', 'robot1/odom', 'camera_odom_frame', 'camera_init'])

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from vpr_complement.core.records import Pose
+
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
 
@@ -34,12 +36,39 @@ class Mounting(NamedTuple):
     @classmethod
     def from_matrix(cls, matrix: np.ndarray) -> 'Mounting':
         """Take a 4x4 transform from the camera's coordinates to the tracked frame's."""
-        quaternion = _rotations(matrix[:3, :3].reshape(1, 9)).as_quat()[0]
+        quaternion = rotations(matrix[:3, :3].reshape(1, 9)).as_quat()[0]
         return cls(tuple(matrix[:3, 3].tolist()), tuple(quaternion.tolist()))
+
+    def matrix(self) -> np.ndarray:
+        """Give the transform that `from_matrix` takes."""
+        matrix = np.eye(4)
+        matrix[:3, :3] = rotations(np.array([self.quaternion])).as_matrix()[0]
+        matrix[:3, 3] = self.position
+        return matrix
+
+    def planar(self) -> Pose:
+        """Give the camera's position, and the yaw of its optical axis."""
+        x, y, z = self.position
+        yaw = float(_headings(self.matrix()[None, :3, :3])[0])
+        return Pose(x, y, z, yaw if abs(yaw) > 1e-12 else 0.0)  # Straight ahead is exactly 0.
 
 
 BODY = Mounting(quaternion=(-0.5, 0.5, -0.5, 0.5))
 """A camera that looks along the x axis of a body whose z axis is up."""
+
+
+def optical_frame_of(link: Mounting) -> Mounting | None:
+    """Give the optical frame of a camera, from a frame that is either that or the camera's body.
+
+    However a camera is pitched, the rows of its image stay level. They run along x in an optical
+    frame, and along y in a body. With z straight down both are level, so there is no telling.
+    """
+    x_rise, y_rise, z_rise = link.matrix()[2, :3]
+    if z_rise < -_STEEP:
+        return None
+    if z_rise < _STEEP and abs(y_rise) > abs(x_rise):
+        return link
+    return Mounting.from_matrix(link.matrix() @ BODY.matrix())
 
 
 class Axes(NamedTuple):
@@ -58,11 +87,11 @@ def guess_axes(
     `z_up` says that the world's axes are known already. Something whose z axis points straight
     down is a camera if the rows are those of images, and otherwise the body of an aircraft.
     """
-    rows = np.flatnonzero(_oriented(orientations) & np.isfinite(positions[:, 0]))
+    rows = np.flatnonzero(has_orientation(orientations) & np.isfinite(positions[:, 0]))
     if not len(rows):
         return Axes(BODY)
     rows = rows[:: 1 + len(rows) // _SAMPLED]
-    matrices = _rotations(orientations[rows]).as_matrix()
+    matrices = rotations(orientations[rows]).as_matrix()
     if not z_up and _is_y_down(positions[rows], matrices):
         return Axes(Mounting(), y_down=True)
     # How far the moving frame's y and z axes point upwards, on average, from -1 to 1.
@@ -84,24 +113,31 @@ def _is_y_down(positions: np.ndarray, matrices: np.ndarray) -> bool:
     return bool(along_z > along_x or np.ptp(turns) > math.radians(75))
 
 
-def camera_poses(positions: np.ndarray, orientations: np.ndarray, axes: Axes) -> np.ndarray:
-    """Give rows of the camera's x, y, z and yaw. Without an orientation, the yaw is NaN.
+def camera_poses(
+    positions: np.ndarray, orientations: np.ndarray, axes: Axes
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give rows of the camera's x, y, z and yaw, and the quaternions of its body, with x ahead.
 
     An orientation is a quaternion's x, y, z and w, or the nine numbers of a matrix, row by row.
+    Without one, the yaw is NaN and the quaternion is zeros.
     """
+    quaternions = np.zeros((len(positions), 4), np.float32)
     poses = np.full((len(positions), 4), math.nan)
     poses[:, :3] = positions
     world = _Y_DOWN_TO_Z_UP if axes.y_down else np.eye(3)
-    mounted = _rotations(np.array([axes.mounting.quaternion])).as_matrix()[0]
+    mounted, forward = rotations(np.array([axes.mounting.quaternion, BODY.quaternion]))
+    upright = rotations(world.reshape(1, 9))[0]
     for start in range(0, len(poses), _BATCH):
         batch, given = poses[start : start + _BATCH], orientations[start : start + _BATCH]
         if axes.y_down:
             batch[:, :3] = batch[:, :3] @ world.T
-        if (rows := _oriented(given)).any():
-            tracked = world @ _rotations(given[rows]).as_matrix()
-            batch[rows, :3] += tracked @ axes.mounting.position
-            batch[rows, 3] = _headings(tracked @ mounted)
-    return poses
+        if (rows := has_orientation(given)).any():
+            tracked = upright * rotations(given[rows])
+            batch[rows, :3] += tracked.apply(axes.mounting.position)
+            batch[rows, 3] = _headings((tracked * mounted).as_matrix())
+            bodies = tracked * (mounted * forward.inv())
+            quaternions[start : start + _BATCH][rows] = bodies.as_quat()
+    return poses, quaternions
 
 
 def _headings(cameras: np.ndarray) -> np.ndarray:
@@ -111,13 +147,14 @@ def _headings(cameras: np.ndarray) -> np.ndarray:
     return np.arctan2(facing[:, 1], facing[:, 0])
 
 
-def _oriented(orientations: np.ndarray) -> np.ndarray:
+def has_orientation(orientations: np.ndarray) -> np.ndarray:
     """Say which rows have an orientation. Writers put zeros or NaN where there is none."""
     squares = np.einsum('ij,ij->i', orientations, orientations)
     return np.isfinite(squares) & (squares > 1e-12)
 
 
-def _rotations(orientations: np.ndarray) -> 'Rotation':
+def rotations(orientations: np.ndarray) -> 'Rotation':
+    """Take rows of a quaternion's four numbers, or of a matrix's nine."""
     from scipy.spatial.transform import Rotation  # Slow to import.
 
     if orientations.shape[1] == 4:

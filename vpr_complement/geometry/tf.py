@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.records import Pose
 from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.geometry.axes import Mounting
 from vpr_complement.geometry.poses import odometry_in
 from vpr_complement.geometry.tf_link import History, Link, Values
 from vpr_complement.geometry.trajectory import Trajectory, starts_over, within_gap
@@ -94,16 +95,48 @@ class TransformTree:
         connected = (name for name in fixed if self.ancestors(name) & self.ancestors(root))
         return next(filter(None, map(odometry_in, [root, *connected])), '')
 
+    def cut_above(self, frame: str) -> 'TransformTree':
+        """Give a tree that shares these links, but in which a frame has no parent."""
+        tree = TransformTree()
+        tree.merge(self)
+        tree.static.pop(frame, None)
+        tree.moving.pop(frame, None)
+        return tree
+
+    def rigid(self, parent: str, child: str) -> Mounting | None:
+        """Give one frame's pose in another, if links that never move join the two."""
+        above_parent, above_child = self._rigid_chain(parent), self._rigid_chain(child)
+        if common := next((name for name in above_child if name in above_parent), None):
+            return Mounting.from_matrix(np.linalg.inv(above_parent[common]) @ above_child[common])
+        return None
+
+    def _rigid_chain(self, frame: str) -> dict[str, np.ndarray]:
+        """Give a frame's pose in itself and in each ancestor, up to the first link that moves."""
+        chain, pose = {}, np.eye(4)
+        while frame not in chain:
+            chain[frame] = pose
+            link = self.moving[frame].constant() if frame in self.moving else self.static.get(frame)
+            if link:
+                frame, values = link
+                pose = Mounting(values[:3], values[3:]).matrix() @ pose
+        return chain
+
     def poses(self, root: str, base: str, max_gap: float) -> tuple[np.ndarray, np.ndarray]:
         """Give the stamps of all moving links between two frames, and the base's pose at each.
 
         The poses are rows of x, y, z and yaw in the root, and NaN where TF does not give one.
         """
+        return self.full_poses(root, base, max_gap)[:2]
+
+    def full_poses(
+        self, root: str, base: str, max_gap: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Do as `poses` does, and give each pose's quaternion too."""
         lookup = Lookup(self, root, base, max_gap)
         times = lookup.times()
-        poses = lookup.poses(times)
+        poses, quaternions = lookup.full_poses(times)
         lookup.check_flips(lookup.flips(times, poses))
-        return times, poses
+        return times, poses, quaternions
 
 
 class LiveTree(TransformTree):
@@ -183,12 +216,16 @@ class Lookup:
 
     def poses(self, times: np.ndarray) -> np.ndarray:
         """Give x, y, z and yaw at each time, or NaN."""
-        poses = np.full((len(times), 4), np.nan)
+        return self.full_poses(times)[0]
+
+    def full_poses(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Do as `poses` does, and give each pose's quaternion too."""
+        poses, quaternions = np.full((len(times), 4), np.nan), np.zeros((len(times), 4), np.float32)
         for start in range(0, len(times), _BATCH):
             batch = times[start : start + _BATCH]
             for path, rows in self._paths(batch):
-                poses[start + rows] = self._compose(path, batch[rows])
-        return poses
+                poses[start + rows], quaternions[start + rows] = self._compose(path, batch[rows])
+        return poses, quaternions
 
     def final_until(self) -> Stamp:
         """Give the stamp up to which no later message can change a pose; -1 if there is none."""
@@ -218,8 +255,8 @@ class Lookup:
                 f'over {_FLIP_METRES:g} m apart; publish only one, or take truth from a topic'
             )
 
-    def _compose(self, path: list[_Step], times: np.ndarray) -> np.ndarray:
-        """Chain the transforms along a path into rows of x, y, z and yaw."""
+    def _compose(self, path: list[_Step], times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Chain the transforms along a path into rows of x, y, z and yaw, and quaternions."""
         position, rotation = np.zeros((len(times), 3)), Rotation.identity(len(times))
         for child, upwards, held in path:
             if child in self._static:
@@ -234,7 +271,8 @@ class Lookup:
                 position += rotation.apply(shift)
                 rotation = rotation * turn
         forward = rotation.apply([1.0, 0.0, 0.0])
-        return np.column_stack([position, np.arctan2(forward[:, 1], forward[:, 0])])
+        yaws = np.arctan2(forward[:, 1], forward[:, 0])
+        return np.column_stack([position, yaws]), rotation.as_quat()
 
     def _paths(self, times: np.ndarray) -> Iterator[tuple[list[_Step], np.ndarray]]:
         """Give each path from the root to the base, and the indices of the times when it exists."""

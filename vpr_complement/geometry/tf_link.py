@@ -15,6 +15,8 @@ MAX_HOLD = 30.0
 Values = tuple[float, float, float, float, float, float, float]
 """A translation, and a rotation as x, y, z, w."""
 _WIDTH = 7
+_STILL = 1e-3
+"""A link counts as constant if none of its numbers varies by more, as a resting servo's may."""
 
 
 class Link:
@@ -38,6 +40,13 @@ class Link:
     def keep_last(self, count: int) -> None:
         """Forget all but the samples that came last."""
         del self.stamps[:-count], self._parents[:-count], self._values[: -count * _WIDTH]
+
+    def constant(self) -> tuple[str, Values] | None:
+        """Give the parent and the transform if they never change, as ROS 1 repeats a static one."""
+        values = np.asarray(self._values).reshape(-1, _WIDTH)
+        if len(self.parents) != 1 or np.ptp(values, axis=0).max() > _STILL:
+            return None
+        return next(iter(self.parents)), tuple(values[0].tolist())
 
     def history(self, parents: set[str]) -> 'History':
         """Order the samples that have these parents. None can be added while the result lives."""

@@ -10,10 +10,9 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import NOWHERE
 from vpr_complement.geometry.poses import odometry_in
-from vpr_complement.geometry.trajectory import Trajectory
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.detect import open_source
-from vpr_complement.sources.source import Source, SourceOptions
+from vpr_complement.sources.source import OnlyOdometryError, Source, SourceOptions
 from vpr_complement.sources.truth.pose_messages import geodetic_frame
 from vpr_complement.sources.truth.right_places import benchmark_truth, read_right_places
 
@@ -45,15 +44,16 @@ def open_queries(
     """Open a recording to score, refusing one whose truth is not in the map's frame."""
     if lists_places(place_map, options):
         raise VprError(f'{path} is scored by lists of right places, which only vpr evaluate takes')
-    source = open_source(path, options, place_map.origin)
     # On many robots the only poses are odometry. Nobody means that as truth, unless they say so.
     named = options.truth or options.truth_topic or options.truth_frame
-    if (
-        not need_truth
-        and source.odometry_frame
-        and not (named or _is_the_maps_own(place_map, source))
-    ):
-        source.truth = Trajectory()
+    try:
+        source = open_source(path, options, place_map.origin)
+    except OnlyOdometryError:
+        if need_truth or named:
+            raise
+        return open_source(path, options, read_truth=False)
+    if source.odometry_frame and not (need_truth or named or _is_the_maps_own(place_map, source)):
+        return open_source(path, options, read_truth=False)
     if need_truth or source.truth.has_poses():
         source.require_truth()
         check_source(place_map, source, overridden=bool(options.truth_frame))

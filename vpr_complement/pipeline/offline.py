@@ -85,7 +85,7 @@ def localize(
     opened, options = Map(Path(place_map)), make_settings(SourceOptions, settings)
     if not opened.places.located:
         raise VprError(f'the map {place_map} has no poses, so it cannot give any')
-    queries = open_source(Path(source), options)
+    queries = open_source(Path(source), options, read_truth=False)
     info = _describe(opened, str(source), queries, make_settings(ScoringSettings, settings))
     keep_apart(Path(out), place_map, source, selection)
     with new_run(Path(out), info.map_id, info.source, overwrite=overwrite) as folder:

@@ -22,10 +22,12 @@ def open_source(
     origin: Geodetic | None = None,
     *,
     lenient: bool = False,
+    read_truth: bool = True,
 ) -> Source:
     """Open a folder of images, a sequence of a public data set, or a bag.
 
     With `lenient`, a bag opens even if it has no camera or several, and its faults are not logged.
+    Without `read_truth`, the truth stays empty, so nothing that is wrong with it can matter.
     """
     options = options or SourceOptions()
     if not path.exists():
@@ -34,7 +36,7 @@ def open_source(
         from vpr_complement.sources.bags.bag import Bag  # Slow to import.
         from vpr_complement.sources.bags.lenient import LenientBag
 
-        bag = (LenientBag if lenient else Bag)(path, files, options, origin)
+        bag = (LenientBag if lenient else Bag)(path, files, options, origin, read_truth)
         for fault in [] if lenient else bag.faults:
             logging.getLogger(__name__).warning('vpr: %s', fault)
         return bag
@@ -43,7 +45,7 @@ def open_source(
     if options.truth_topic or options.base_frame:
         raise VprError(f'{path} is a folder of images, which has no truth topics or TF')
     if not find_pose_file(path) and (traversal := find_traversal(path)):
-        return RobotCar(*traversal, options, origin)
+        return RobotCar(*traversal, options, origin, read_truth)
     if options.camera_models:
         raise VprError(f'{path} is no RobotCar traversal, so it takes no --camera-models')
     # A table of the folder's images wins over a data set's layout.
@@ -51,11 +53,11 @@ def open_source(
     if not listed:
         for layout in (Euroc, Kitti, TumRgbd):
             if found := layout.find(path):
-                return layout(path, *found, options, origin)
+                return layout(path, *found, options, origin, read_truth)
     if listed or list_images(path):
         if options.image_topic:
             raise VprError(f'{path} is a folder of images, which has no topics to choose from')
-        return Folder(path, options, origin)
+        return Folder(path, options, origin, read_truth)
     inner = [child for child in path.iterdir() if child.is_dir() and list_images(child)]
     hint = f'; folders in it that do: {choices(inner)}' if inner else ''
     raise VprError(f'{path} holds no images and no bag{hint}')

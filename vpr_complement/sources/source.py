@@ -1,6 +1,7 @@
 """What every kind of recording offers."""
 
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,10 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import Frame, Pose
+from vpr_complement.core.records import IDENTITY, Frame, Pose
 from vpr_complement.core.settings import setting
+from vpr_complement.core.stamps import Stamp
+from vpr_complement.geometry.axes import BODY, Mounting, rotations
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.geometry.orientations import Orientations
+from vpr_complement.geometry.planar import compose
+from vpr_complement.geometry.poses import quaternion_of
 from vpr_complement.geometry.trajectory import MAX_GAP, Trajectory
 from vpr_complement.sources.truth.plausibility import MAX_SPEED, TruthFault, check_plausibility
 from vpr_complement.sources.truth.pose_file import PoseFile
@@ -20,6 +26,10 @@ from vpr_complement.sources.truth.pose_messages import LocalFrame
 
 BASE_FRAME = "the robot's frame in TF; by default base_link"
 TRUTH_FRAME = 'the frame that the truth is really in, whatever it says itself'
+
+
+class OnlyOdometryError(VprError):
+    """A bag has several topics that could serve as truth, and all of them are odometry."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +67,25 @@ class Source(ABC):
     truth_hint = ''
     """How to give this kind of source its poses."""
 
-    def __init__(self, path: Path, options: SourceOptions, origin: Geodetic | None) -> None:
+    def __init__(
+        self, path: Path, options: SourceOptions, origin: Geodetic | None, read_truth: bool = True
+    ) -> None:
         """Latitudes are measured from the origin or, without one, from the first fix."""
-        self.path, self.options = path, options
+        self.path, self.options, self.reads_truth = path, options, read_truth
         self.truth = Trajectory(max_gap=options.max_gap)
+        """The pose of the base in the world."""
+        self.orientations: Orientations | None = None
+        """The truth's orientations with their roll and pitch. Without any, the base is level."""
         self.truth_name: str | None = None
         """For a bag, the topic, the TF frames or the file that the truth comes from."""
         self.local = LocalFrame(origin)
         self.frame_id: str | None = options.truth_frame.lstrip('/') or None
         self.odometry = Trajectory(max_gap=options.max_gap)
         """The pose of the base by dead reckoning, from an origin of its own. It may be empty."""
+        self.odometry_name: str | None = None
+        """For a bag, the topic or the TF frames that the odometry comes from."""
+        self.optical_mounting: Mounting | None = None
+        """The camera's optical frame on the base, if the recording says. `mount` sets it."""
         self.mounting: Pose | None = None
         """Where the camera is on the base, and where it looks, if the recording says."""
         self.odometry_frame = ''
@@ -97,10 +116,30 @@ class Source(ABC):
         """List the topics. Only a bag has any."""
         return []
 
+    def mount(self, optical: Mounting | None) -> None:
+        """Say where the camera's optical frame is on the base, or that this is not known."""
+        self.optical_mounting, self.mounting = optical, optical and optical.planar()
+
+    def camera_pose(self, stamp: Stamp) -> Pose | None:
+        """Give the camera's true position and heading. Without a mounting, they are the base's."""
+        base = self.truth.at(stamp)
+        return base and compose(base, self.mounting or IDENTITY)
+
+    def optical_pose(self, stamp: Stamp) -> np.ndarray | None:
+        """Give x, y, z, qx, qy, qz, qw of the camera's optical frame in the world, if known."""
+        base, mounting = self.truth.at(stamp), self.optical_mounting
+        if base is None or mounting is None or math.isnan(base.yaw):
+            return None
+        level, mounted = rotations(np.array([quaternion_of(base.yaw), mounting.quaternion]))
+        if (turn := self.orientations.at(stamp) if self.orientations else level) is None:
+            return None
+        return np.r_[base[:3] + turn.apply(mounting.position), (turn * mounted).as_quat()]
+
     def take_truth(self, file: PoseFile, stamps: np.ndarray | None = None) -> None:
         """Make a file's poses the truth.
 
         A file without stamps of its own has a row for each of those given, or else for each frame.
+        If the file tracks the camera's optical frame, then the camera is the base.
         """
         if file.stamps is not None:
             stamps = file.stamps
@@ -117,6 +156,10 @@ class Source(ABC):
         if file.geodetic:
             poses = np.column_stack([self.local.to_metres(poses[:, :3]), poses[:, 3]])
         self.truth = Trajectory.from_arrays(stamps, poses, self.truth.max_gap)
+        if file.quaternions is not None:
+            self.orientations = Orientations.if_tilted(stamps, file.quaternions)
+        if file.of_camera:
+            self.mount(BODY)
 
     def truth_faults(self) -> list[TruthFault]:
         """Say what is implausible about the truth. With made-up stamps, it has no speed to test."""

@@ -1,5 +1,6 @@
 """The messages of a ROS 1 or ROS 2 bag, whole or as a power loss left it, without ROS."""
 
+import itertools
 import shutil
 import tempfile
 import weakref
@@ -13,6 +14,9 @@ from rosbags.serde import SerdeError
 from vpr_complement.core.errors import VprError
 from vpr_complement.sources.bags.files import COMPRESSED, kind_of
 from vpr_complement.sources.bags.storage import STORAGES, Record, Storage
+
+_TRIED = 10
+"""A topic is given up if this many of its first messages are corrupt."""
 
 
 class BagReader:
@@ -42,6 +46,15 @@ class BagReader:
             except (SerdeError, zstandard.ZstdError):
                 message = None
             yield name, time, message
+
+    def of_types(self, types: Collection[str]) -> list[str]:
+        """List the topics of these types that have any message."""
+        return [name for name, (kind, count) in self.topics.items() if kind in types and count]
+
+    def first(self, topic: str) -> Any:
+        """Give a topic's first message that is not corrupt, or None."""
+        messages = itertools.islice(self.messages([topic]), _TRIED)
+        return next((message for _, _, message in messages if message), None)
 
     def times(self) -> Iterator[tuple[str, int]]:
         """Yield the topic and time of recording of every message."""

@@ -13,6 +13,7 @@ MAX_TRANSFORMS = 10_000_000
 """The most TF messages in a bag, and the most transforms that the robot's pose depends on."""
 
 _STATIC = '_static'
+_BASES = ('base_link', 'base_footprint')
 
 
 def read_tree(
@@ -26,7 +27,7 @@ def read_tree(
     """Join the TF topics that belong with the camera, or with the topic that was asked for.
 
     Topics that move the same frame are those of different robots, so they are never joined. If
-    that leaves a choice that matters to `frames`, then `choose` makes it.
+    that leaves a choice that matters to `frames`, then `choose` makes it, or gives '' for neither.
     """
     trees = _read(reader, topics, frames)
     asked = asked.removesuffix(_STATIC)
@@ -42,14 +43,15 @@ def read_tree(
         for name, tree in sorted(trees.items())
         if name not in own
         and not joined.moving.keys() & tree.moving.keys()
-        and not _is_sibling(name, asked or camera)
+        and not is_sibling(name, asked or camera)
     ]
     for name in others:
         moved = trees[name].moving.keys()
         if joined.moving.keys() & moved:
             continue
         rivals = [each for each in others if moved & trees[each].moving.keys() & needed]
-        joined.merge(trees[choose(rivals, 'truth') if len(rivals) > 1 else name])
+        if chosen := choose(rivals, 'truth') if len(rivals) > 1 else name:
+            joined.merge(trees[chosen])
     return joined
 
 
@@ -61,11 +63,21 @@ def top_of(tree: TransformTree, frame: str) -> list[str]:
 
 def likely_bases(tree: TransformTree) -> list[str]:
     """List the frames that could be the robot's: by their names, or else all that move."""
-    for name in ('base_link', 'base_footprint'):
+    for name in _BASES:
         if found := sorted(frame for frame in tree.frames if frame.endswith(name)):
             return found
     # A robot's wheels move too, but only relative to the robot.
     return sorted(frame for frame in tree.moving if 'base_link' not in tree.ancestors(frame))
+
+
+def base_under(tree: TransformTree, camera_frame: str) -> str:
+    """Name the base that carries the camera, as in r1/base_link, or else the only one; or ''."""
+    for frames in (tree.ancestors(camera_frame), tree.frames):
+        for name in _BASES:
+            found = [frame for frame in frames if frame.endswith(name)]
+            if name in found or len(found) == 1:
+                return name if name in found else found[0]
+    return ''
 
 
 def _read(
@@ -112,7 +124,7 @@ def _encloses(topic: str, other: str) -> bool:
     return name == 'tf' and f'/{other.lstrip("/")}'.startswith(f'{namespace}/')
 
 
-def _is_sibling(topic: str, other: str) -> bool:
+def is_sibling(topic: str, other: str) -> bool:
     """Say whether two topics' namespaces differ only in their numbers, as in robot1 and robot2."""
     first, second = (name.lstrip('/').partition('/')[0] for name in (topic, other))
     return first != second and re.sub(r'\d+', '', first) == re.sub(r'\d+', '', second)

@@ -1,6 +1,6 @@
 """A folder of images, with poses in poses.csv or in the images' names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +9,19 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import natural_order
 from vpr_complement.core.records import Frame
 from vpr_complement.core.stamps import SECOND
+from vpr_complement.geometry.axes import BODY
 from vpr_complement.geometry.camera import read_camera_info
 from vpr_complement.geometry.geodesy import Geodetic
+from vpr_complement.geometry.trajectory import Trajectory
 from vpr_complement.sources.folders.image_names import poses_in_names, stamps_in_names
 from vpr_complement.sources.pixels import Compressed
 from vpr_complement.sources.source import Source, SourceOptions
-from vpr_complement.sources.truth.pose_file import PoseFile, read_pose_file
+from vpr_complement.sources.truth.pose_file import (
+    PoseFile,
+    lists_images,
+    read_listing,
+    read_pose_file,
+)
 
 IMAGE_SUFFIXES = {'.jpg', '.jpeg', '.png', '.bmp', '.pgm', '.ppm', '.tif', '.tiff', '.webp'}
 
@@ -83,11 +90,14 @@ class Folder(ImageFiles):
 
     truth_hint = 'add a poses.csv with the columns image,x,y'
 
-    def __init__(self, path: Path, options: SourceOptions, origin: Geodetic | None) -> None:
-        super().__init__(path, options, origin)
+    def __init__(
+        self, path: Path, options: SourceOptions, origin: Geodetic | None, read_truth: bool = True
+    ) -> None:
+        super().__init__(path, options, origin, read_truth)
         # The listing says which images are frames. It is also the truth, unless that was given.
-        given = read_pose_file(options.truth_file) if options.truth_file else None
-        listing = given if given and given.images else _own_listing(path)
+        read, file = read_pose_file if read_truth else read_listing, options.truth_file
+        given = read(file) if file and (read_truth or lists_images(file)) else None
+        listing = given if given and given.images else _own_listing(path, read)
         truth = given or listing
         if listing.images is None:
             raise VprError(f'{listing.path} has no image column')
@@ -105,8 +115,14 @@ class Folder(ImageFiles):
             stamps = made_up_stamps(len(listing.images))
         self.set_images(path, listing.images, stamps)
         self._check(listing)
-        self.take_truth(truth, stamps if truth is listing else None)
-        self.is_route = self.is_timed or (truth.lines is not None and self._takes_short_steps())
+        if listing.odometry is not None:
+            self.odometry = Trajectory.from_arrays(stamps, listing.odometry, options.max_gap)
+        if read_truth:
+            self.take_truth(truth, stamps if truth is listing else None)
+        elif listing.of_camera:
+            self.mount(BODY)
+        in_order = truth.lines is not None and (not read_truth or self._takes_short_steps())
+        self.is_route = self.is_timed or in_order or self.odometry.has_poses()
         self.read_camera_yaml(path)
 
     def _check(self, listing: PoseFile) -> None:
@@ -132,8 +148,8 @@ class Folder(ImageFiles):
         return bool(len(steps) and 0 < np.median(steps) <= _LONGEST_STEP)
 
 
-def _own_listing(folder: Path) -> PoseFile:
+def _own_listing(folder: Path, read: Callable[[Path], PoseFile]) -> PoseFile:
     """Read the folder's poses.csv or, without one, what the names of its images say."""
     if table := find_pose_file(folder):
-        return read_pose_file(table)
+        return read(table)
     return poses_in_names(folder, [image.name for image in list_images(folder)])

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from pathlib import Path
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.geometry.axes import Axes
+from vpr_complement.geometry.axes import BODY, Axes
 from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.sources.folders.folder import ImageFiles, list_images
 from vpr_complement.sources.source import SourceOptions
@@ -29,8 +29,9 @@ class DatasetSequence(ImageFiles):
         cameras: dict[str, Path],
         options: SourceOptions,
         origin: Geodetic | None,
+        read_truth: bool = True,
     ) -> None:
-        super().__init__(path, options, origin)
+        super().__init__(path, options, origin, read_truth)
         self.camera = options.image_topic.strip('/') or min(cameras)
         if self.camera not in cameras:
             raise VprError(f'{path} has no camera {self.camera}; choices: {choices(cameras)}')
@@ -45,7 +46,11 @@ class DatasetSequence(ImageFiles):
         candidates = (root / pattern.format(root.name) for pattern in self.truth_files)
         own = next((file.resolve() for file in candidates if file.is_file()), None)
         file = self.options.truth_file or own
-        return read_pose_file(file, own_axes if file.resolve() == own else None) if file else None
+        if file and file.resolve() != own:
+            own_axes = None
+        if own_axes:
+            self.mount(BODY)
+        return read_pose_file(file, own_axes) if file and self.reads_truth else None
 
     @classmethod
     def find(cls, path: Path) -> tuple[Path, dict[str, Path]] | None:

@@ -54,9 +54,14 @@ class RobotCar(Source):
     truth_hint = f'put one of {", ".join(POSE_FILES)} in it, or give --truth FILE'
 
     def __init__(
-        self, path: Path, cameras: list[str], options: SourceOptions, origin: Geodetic | None
+        self,
+        path: Path,
+        cameras: list[str],
+        options: SourceOptions,
+        origin: Geodetic | None,
+        read_truth: bool = True,
     ) -> None:
-        super().__init__(path, options, origin)
+        super().__init__(path, options, origin, read_truth)
         asked = options.image_topic.strip('/').replace('stereo_', 'stereo/')
         if asked and asked not in cameras:
             raise VprError(f'{path} has no camera {asked}; choices: {choices(cameras)}')
@@ -68,7 +73,8 @@ class RobotCar(Source):
         if options.camera_models:
             file = f'{CAMERAS[self.camera]}_distortion_lut.bin'
             self._use_table(Path(options.camera_models).expanduser().resolve() / file)
-        self._read_truth(options)
+        if read_truth:
+            self._read_truth(options)
         self._note_missing_chunks()
 
     def __len__(self) -> int:

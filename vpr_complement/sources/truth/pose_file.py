@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.geometry.axes import Axes, camera_poses, guess_axes
+from vpr_complement.geometry.axes import BODY, Axes, camera_poses, guess_axes
 from vpr_complement.geometry.geodesy import look_like_degrees
 from vpr_complement.geometry.poses import wrap
 from vpr_complement.sources.truth.table import Row, Table, count_columns, find_table, is_blank
@@ -19,7 +19,8 @@ _QUATERNION = ('qx', 'qy', 'qz', 'qw')
 _MATRIX = tuple(f'r{row}{column}' for row in '123' for column in '123')
 _TUM = ('stamp', 'x', 'y', 'z', *_QUATERNION)
 _KITTI = (*_MATRIX[:3], 'x', *_MATRIX[3:6], 'y', *_MATRIX[6:], 'z')
-_COLUMNS = ('image', *_TUM, 'yaw', 'latitude', 'longitude', 'altitude', *_MATRIX)
+_ODOMETRY = ('odom_x', 'odom_y', 'odom_yaw')
+_COLUMNS = ('image', *_TUM, 'yaw', 'latitude', 'longitude', 'altitude', *_MATRIX, *_ODOMETRY)
 _FORMATS = (
     'the formats that are read are a table whose header names image or stamp, and x and y or '
     'latitude and longitude; TUM (stamp x y z qx qy qz qw, between spaces); '
@@ -50,6 +51,23 @@ class PoseFile:
     images: list[str] | None = None
     lines: np.ndarray | None = None
     """The line that names each image."""
+    quaternions: np.ndarray | None = None
+    """Each row's whole orientation, as that of a body with x ahead and z up."""
+    of_camera: bool = False
+    """Whether the orientations are known to be the camera's, rather than its robot's."""
+    odometry: np.ndarray | None = None
+    """Rows like those of `poses`, by dead reckoning."""
+
+
+def read_listing(path: Path) -> PoseFile:
+    """Read a table's images, stamps and odometry, and none of its truth."""
+    table = _find_format(path)
+    listing = _Listing(table)
+    for row in table:
+        if not all(map(is_blank, row.cells.values())):
+            listing.add(row)
+    file = listing.with_poses(np.full((len(listing.lines), 4), math.nan))
+    return dataclasses.replace(file, of_camera=bool(_orientation_columns(table)))
 
 
 def read_pose_file(path: Path, axes: Axes | None = None) -> PoseFile:
@@ -57,34 +75,63 @@ def read_pose_file(path: Path, axes: Axes | None = None) -> PoseFile:
     table = _find_format(path)
     names = set(table.names)
     geodetic = not {'x', 'y'} <= names and {'latitude', 'longitude'} <= names
-    orientation = next((group for group in (_QUATERNION, _MATRIX) if set(group) <= names), ())
-    lines, stamps, values, images = array('i'), array('q'), array('d'), []
+    orientation, listing, values = _orientation_columns(table), _Listing(table), array('d')
     for row in table:
         if table.names != _KITTI and _is_void(row, geodetic):  # KITTI's rows count frames.
             continue
-        if 'image' in names:
-            images.append(row.cells['image'])
-        if 'stamp' in names:
-            stamps.append(row.stamp('stamp'))
-        lines.append(row.line)
+        listing.add(row)
         values.extend((*_position(row, geodetic), _yaw(row), *map(row.number, orientation)))
-    if not lines:
-        raise VprError(f'{path} has no rows with a pose')
-    rows = np.asarray(values).reshape(len(lines), -1)
+    rows = np.asarray(values).reshape(-1, 4 + len(orientation))
+    file = listing.with_poses(rows, geodetic)
     if not geodetic:
         rows[:, :3] *= [table.scale(axis, _METRES) for axis in 'xyz']
     if orientation == _MATRIX:
-        _check_matrices(path, rows[:, 4:], lines)
+        _check_matrices(path, rows[:, 4:], listing.lines)
     elif not (orientation or geodetic):
         _check_metres(path, rows[:, :2])
-    return PoseFile(
-        path,
-        _with_headings(table, rows, axes, geodetic) if orientation else rows,
-        geodetic,
-        np.asarray(stamps) if stamps else None,
-        images or None,
-        np.asarray(lines),
-    )
+    return _with_orientations(table, file, axes) if orientation else file
+
+
+class _Listing:
+    """What a table's rows hold besides truth."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.lines, self._stamps, self._odometry = array('i'), array('q'), array('d')
+        self._images: list[str] = []
+        lacking = [name for name in _ODOMETRY if name not in table.names]
+        if 0 < len(lacking) < len(_ODOMETRY):
+            raise VprError(f'{table.path} has odometry, but no column {lacking[0]}')
+
+    def add(self, row: Row) -> None:
+        self.lines.append(row.line)
+        if 'image' in row.cells:
+            self._images.append(row.cells['image'])
+        if 'stamp' in row.cells:
+            self._stamps.append(row.stamp('stamp'))
+        if 'odom_x' in row.cells:
+            x, y = (row.number(name) * row.table.scale(name, _METRES) for name in _ODOMETRY[:2])
+            yaw = _yaw(row, 'odom_yaw')
+            if not math.isnan(x) == math.isnan(y) == math.isnan(yaw):
+                raise row.error('give all of odom_x, odom_y and odom_yaw, or none')
+            self._odometry.extend((x, y, 0.0, yaw))
+
+    def with_poses(self, poses: np.ndarray, geodetic: bool = False) -> PoseFile:
+        if not self.lines:
+            raise VprError(f'{self._table.path} has no rows with a pose')
+        return PoseFile(
+            self._table.path,
+            poses,
+            geodetic,
+            np.asarray(self._stamps) if self._stamps else None,
+            self._images or None,
+            np.asarray(self.lines),
+            odometry=np.asarray(self._odometry).reshape(-1, 4) if self._odometry else None,
+        )
+
+
+def _orientation_columns(table: Table) -> tuple[str, ...]:
+    return next((group for group in (_QUATERNION, _MATRIX) if set(group) <= set(table.names)), ())
 
 
 def lists_images(path: Path) -> bool:
@@ -115,9 +162,9 @@ def _find_format(path: Path) -> Table:
 
 
 def _is_header(names: set[str]) -> bool:
-    """Say whether a line names at least two of an image, a stamp and a position."""
+    """Say whether a line names at least two of an image, a stamp and a position, or odometry."""
     located = {'x', 'y'} <= names or {'latitude', 'longitude'} <= names
-    return len({'image', 'stamp'} & names) + located >= 2
+    return len({'image', 'stamp'} & names) + located >= 2 or {'image', 'odom_x'} <= names
 
 
 def _is_void(row: Row, geodetic: bool) -> bool:
@@ -139,14 +186,14 @@ def _position(row: Row, geodetic: bool) -> tuple[float, float, float]:
     return first, second, row.number('altitude')
 
 
-def _yaw(row: Row) -> float:
-    if 'yaw' not in row.cells:
+def _yaw(row: Row, column: str = 'yaw') -> float:
+    if column not in row.cells:
         return math.nan
-    yaw = row.number('yaw') * row.table.scale('yaw', _RADIANS)
+    yaw = row.number(column) * row.table.scale(column, _RADIANS)
     if abs(yaw) > math.tau + 0.01:
         raise row.error(
-            f'yaw is {row.cells["yaw"]}; give radians between -2 pi and 2 pi, not degrees, '
-            'or name the column "yaw (deg)"'
+            f'{column} is {row.cells[column]}; give radians between -2 pi and 2 pi, not degrees, '
+            f'or name the column "{column} (deg)"'
         )
     return wrap(yaw) if abs(yaw) > math.pi else yaw
 
@@ -172,14 +219,12 @@ def _check_metres(path: Path, points: np.ndarray) -> None:
             )
 
 
-def _with_headings(table: Table, rows: np.ndarray, axes: Axes | None, geodetic: bool) -> np.ndarray:
+def _with_orientations(table: Table, file: PoseFile, axes: Axes | None) -> PoseFile:
     """Give the poses with z up. A row without a yaw gets it from its orientation."""
-    positions, yaws, orientations = rows[:, :3], rows[:, 3], rows[:, 4:]
+    positions, yaws, orientations = file.poses[:, :3], file.poses[:, 3], file.poses[:, 4:]
     given = np.isfinite(yaws)
-    if given.all():
-        return rows[:, :4].copy()
     if axes is None:
-        z_up = geodetic or given.any()
+        z_up = file.geodetic or given.any()
         axes = guess_axes(positions, orientations, z_up=z_up, of_images='image' in table.names)
         if axes.y_down:
             logging.getLogger(__name__).warning(
@@ -187,6 +232,7 @@ def _with_headings(table: Table, rows: np.ndarray, axes: Axes | None, geodetic: 
                 'as x, y and z',
                 table.path,
             )
-    poses = camera_poses(positions, orientations, axes)
+    poses, quaternions = camera_poses(positions, orientations, axes)
     poses[given, 3] = yaws[given]
-    return poses
+    of_camera = axes.mounting is not BODY
+    return dataclasses.replace(file, poses=poses, quaternions=quaternions, of_camera=of_camera)

@@ -47,15 +47,26 @@ def position_of(message: Any) -> Pose | Geodetic | None:
         return fix if on_earth and (status >= 0 or status == _STATUS_UNKNOWN) else None
     if hasattr(message, 'point'):
         return _pose(message.point, math.nan)
-    if hasattr(message, 'transform'):
-        at, turn = message.transform.translation, message.transform.rotation
-    else:
-        pose = getattr(message.pose, 'pose', message.pose)
-        at, turn = pose.position, pose.orientation
+    at, turn = _position_and_orientation(message)
     if not any((at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w)):
         return None  # A pose of nothing but zeros was never filled in.
     headed = _variances(message)[5] < UNKNOWN_VARIANCE
     return _pose(at, yaw_of(turn.x, turn.y, turn.z, turn.w) if headed else math.nan)
+
+
+def quaternion_in(message: Any) -> tuple[float, float, float, float]:
+    """Give the x, y, z and w of a message's orientation; zeros if it is of a type without one."""
+    if hasattr(message, 'latitude') or hasattr(message, 'point'):
+        return 0.0, 0.0, 0.0, 0.0
+    _, turn = _position_and_orientation(message)
+    return turn.x, turn.y, turn.z, turn.w
+
+
+def _position_and_orientation(message: Any) -> tuple[Any, Any]:
+    if hasattr(message, 'transform'):
+        return message.transform.translation, message.transform.rotation
+    pose = getattr(message.pose, 'pose', message.pose)
+    return pose.position, pose.orientation
 
 
 def truth_of(message: Any) -> Pose | Geodetic | None:
