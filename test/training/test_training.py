@@ -128,7 +128,7 @@ def test_a_users_module_learns_and_a_killed_training_resumes_to_the_same_result(
     process.communicate()
     mapping = 'map', drives / 'test_clear', '--out', tmp_path / 'map', '--techniques'
     assert 'no finished technique' in refusal(*mapping, tmp_path / 'cut')
-    assert 'other recordings or settings' in refusal(*command(drives, tmp_path / 'cut'))
+    assert 'started with other epochs' in refusal(*command(drives, tmp_path / 'cut'))
     vpr(*command(drives, tmp_path / 'cut', *settings))
     assert files(tmp_path / 'cut') == files(tmp_path / 'whole')
     assert '--overwrite' in refusal(*command(drives, tmp_path / 'cut'))
