@@ -6,7 +6,8 @@ from pathlib import Path
 from vpr_complement.cli.shared import add_output, add_settings, progress
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.settings import make_settings
-from vpr_complement.sources.bags.writer import IMAGE_TOPIC, TRUTH_TOPIC, write_bag
+from vpr_complement.sources.bags.bag import TRUTH_TOPIC
+from vpr_complement.sources.bags.writer import IMAGE_TOPIC, ODOMETRY_TOPIC, write_bag
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import SourceOptions
 
@@ -24,4 +25,5 @@ def run(arguments: argparse.Namespace) -> None:
     keep_apart(arguments.out, arguments.source, arguments.truth)
     write_bag(source, arguments.out, overwrite=arguments.overwrite, progress=progress)
     truth = f'truth on {TRUTH_TOPIC}' if source.truth.has_poses() else 'no truth'
-    print(f'Bag: {arguments.out}, {len(source)} frames on {IMAGE_TOPIC}, {truth}')
+    odometry = f', odometry on {ODOMETRY_TOPIC}' if source.odometry.has_poses() else ''
+    print(f'Bag: {arguments.out}, {len(source)} frames on {IMAGE_TOPIC}, {truth}{odometry}')

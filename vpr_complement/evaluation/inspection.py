@@ -10,6 +10,7 @@ import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import Progress, silently
+from vpr_complement.core.records import Pose
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.queries import check_source
@@ -32,6 +33,16 @@ class TruthSummary:
 
 
 @dataclass(frozen=True)
+class OdometrySummary:
+    """Where a recording's odometry comes from, and how much of it that covers."""
+
+    name: str | None
+    poses: int
+    coverage: float | None
+    """The share of the frames that have odometry."""
+
+
+@dataclass(frozen=True)
 class MapOverlap:
     """How a route lies on a map."""
 
@@ -50,12 +61,14 @@ class Findings:
     topics: list[TopicSummary]
     camera: str | None
     calibration: Calibration | None
+    mounting: Pose | None
     frames: int
     hz: float | None
     encodings: dict[str, int]
     unreadable: int
     stamps: dict[str, int]
     truth: TruthSummary
+    odometry: OdometrySummary | None
     route: np.ndarray
     problems: list[str]
     map: MapOverlap | None = None
@@ -65,7 +78,9 @@ class Findings:
         """Give everything but the points of the route and of the map."""
         fields = dataclasses.asdict(self)
         del fields['route']
-        fields['truth']['from'] = fields['truth'].pop('name')
+        for poses in filter(None, (fields['truth'], fields['odometry'])):
+            poses['from'] = poses.pop('name')
+        fields['mounting'] = self.mounting and self.mounting._asdict()
         fields['calibration'] = self.calibration and self.calibration.as_json()
         fields['map'] = self.map and {'radius': self.map.radius, 'overlap': self.map.on_map.mean()}
         return fields
@@ -111,15 +126,26 @@ def _summarize(scan: FrameScan) -> Findings:
         topics=source.topic_summaries(),
         camera=source.camera or None,
         calibration=source.calibration,
+        mounting=source.mounting,
         frames=frames,
         hz=rate(frames, min(scan.stamps, default=0), max(scan.stamps, default=0)),
         encodings=dict(scan.encodings),
         unreadable=scan.unreadable.total(),
         stamps=scan.stamp_faults(),
         truth=TruthSummary(source.truth_name, source.frame_id, poses, coverage, metres),
+        odometry=_summarize_odometry(scan),
         route=route,
         problems=scan.problems(),
     )
+
+
+def _summarize_odometry(scan: FrameScan) -> OdometrySummary | None:
+    odometry = scan.source.odometry
+    if not (poses := len(odometry.known_arrays()[0])):
+        return None
+    covered = sum(odometry.at(stamp) is not None for stamp in scan.stamps)
+    coverage = covered / len(scan.stamps) if scan.stamps else None
+    return OdometrySummary(scan.source.odometry_name, poses, coverage)
 
 
 def _next_command(path: Path, place_map: Map | None, options: SourceOptions) -> str:

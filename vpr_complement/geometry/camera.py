@@ -53,6 +53,11 @@ class Calibration:
         model = _ROS_MODELS.get(model, str(model))
         return cls(fx, fy, cx, cy, model, tuple(map(float, distortion)), (width, height), mounting)
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """Give the intrinsic matrix, K."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
     def as_json(self) -> dict[str, Any]:
         """Give every field by its name."""
         return dataclasses.asdict(self) | {'mounting': self.mounting and self.mounting._asdict()}

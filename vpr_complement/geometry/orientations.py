@@ -6,9 +6,13 @@ import numpy as np
 
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.geometry.axes import has_orientation, rotations
+from vpr_complement.geometry.poses import headings_agree
 
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
+
+_SAME_HEADING = 0.01
+"""Radians by which a yaw and a quaternion may differ through rounding."""
 
 
 class Orientations:
@@ -27,6 +31,12 @@ class Orientations:
     def if_tilted(cls, stamps: np.ndarray, quaternions: np.ndarray) -> 'Orientations | None':
         """Give None for a body that is level throughout, since its yaw says everything."""
         return cls(stamps, quaternions) if quaternions[:, :2].any() else None
+
+    def agree_with(self, stamps: np.ndarray, yaws: np.ndarray) -> bool:
+        """Say whether the x axis has these yaws, at some of the samples' own stamps."""
+        x, y, z, w = self._quaternions[np.searchsorted(self._stamps, stamps)].T
+        headings = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        return bool(headings_agree(headings, yaws, _SAME_HEADING).all())
 
     def at(self, stamp: Stamp) -> 'Rotation | None':
         """Interpolate along the shortest arc. The trajectory says which gaps may be bridged."""

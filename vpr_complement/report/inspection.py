@@ -1,5 +1,6 @@
 """The findings of `vpr inspect` as text, with the route drawn in characters for any terminal."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -21,6 +22,12 @@ def describe(found: Findings) -> Iterator[str]:
     yield ', '.join([frames, *found.encodings])
     if found.calibration:
         yield from _describe_calibration(found.calibration)
+    if mounting := found.mounting:
+        position, yaw = _numbers(mounting[:3]), math.degrees(mounting.yaw)
+        yield f'Camera: at {position} m on the base, with a yaw of {round(yaw)}°'
+    if odometry := found.odometry:
+        coverage = _if_known(', for {:.0%} of the frames', odometry.coverage)
+        yield f'Odometry: {odometry.poses} poses{_if_known(" from {}", odometry.name)}{coverage}'
     if (truth := found.truth).poses:
         origin = _if_known(' from {}', truth.name) + _if_known(' in the frame {}', truth.frame_id)
         coverage = _if_known(', for {:.0%} of the frames', truth.coverage)

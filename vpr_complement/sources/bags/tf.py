@@ -72,7 +72,8 @@ def likely_bases(tree: TransformTree) -> list[str]:
 
 def base_under(tree: TransformTree, camera_frame: str) -> str:
     """Name the base that carries the camera, as in r1/base_link, or else the only one; or ''."""
-    for frames in (tree.ancestors(camera_frame), tree.frames):
+    every = tree.frames.union(*map(tree.parents, tree.frames))
+    for frames in (tree.ancestors(camera_frame), every):
         for name in _BASES:
             found = [frame for frame in frames if frame.endswith(name)]
             if name in found or len(found) == 1:

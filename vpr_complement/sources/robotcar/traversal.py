@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from vpr_complement.core.errors import UnreadableImageError, VprError, choices
-from vpr_complement.core.records import Frame
+from vpr_complement.core.records import Frame, Pose
 from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.geometry.trajectory import Trajectory
 from vpr_complement.sources.pixels import Raw, decode
@@ -26,6 +26,8 @@ CAMERAS = {
     'stereo/right': 'stereo_wide_right',
 }
 """Each camera's folder, and the name of its model in the data set's SDK."""
+_YAWS = {'mono_left': 1.24, 'mono_rear': 3.12, 'mono_right': -1.27}
+"""Where the optical axes point, in radians left of the stereo camera's, by the SDK's extrinsics."""
 
 
 def find_traversal(path: Path) -> tuple[Path, list[str]] | None:
@@ -68,6 +70,7 @@ class RobotCar(Source):
         if not asked and len(cameras) > 1:
             raise VprError(f'{path} has several cameras; give --image-topic: {choices(cameras)}')
         self.camera = asked or cameras[0]
+        self.mounting = Pose(0.0, 0.0, 0.0, _YAWS.get(self.camera, 0.0))
         self._stamps = np.sort(np.fromiter(_stamps(path / self.camera), np.int64))
         self._table: Path | None = None
         if options.camera_models:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpr_complement.core.records import Pose
-from vpr_complement.geometry.poses import wrap
+from vpr_complement.geometry.camera import Calibration
+from vpr_complement.geometry.planar import compose
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,19 @@ class Camera:
         return self.width / 2 / math.tan(math.radians(self.field_of_view) / 2)
 
     @property
+    def calibration(self) -> Calibration:
+        """Give the intrinsics, with the principal point in the middle of the image."""
+        focal, cx, cy = self.focal_length, (self.width - 1) / 2, (self.height - 1) / 2
+        return Calibration(focal, focal, cx, cy, size=(self.width, self.height))
+
+    @property
     def matrix(self) -> np.ndarray:
         """Give the intrinsic matrix, K."""
-        focal, cx, cy = self.focal_length, (self.width - 1) / 2, (self.height - 1) / 2
-        return np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
+        return self.calibration.matrix
 
     def pose(self, base: Pose) -> Pose:
         """Give the camera's position and heading, in whichever frame the base's are given."""
-        offset = complex(self.mounting.x, self.mounting.y) * cmath.rect(1, base.yaw)
-        x, y, z = base.x + offset.real, base.y + offset.imag, base.z + self.mounting.z
-        return Pose(x, y, z, wrap(base.yaw + self.mounting.yaw))
+        return compose(base, self.mounting)
 
     def slopes(self, pixels: int) -> np.ndarray:
         """Give the tangent of each pixel's angle from the optical axis, along one image axis."""
