@@ -1,23 +1,34 @@
 """From the selected techniques' fused shortlist to a fix with a confidence."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from vpr_complement.core.records import IDENTITY, NOWHERE, TOP_K, Fix, Hypothesis, Pose
+from vpr_complement.core.records import IDENTITY, NOWHERE, Fix, Hypothesis, Pose, TechniqueSet
 from vpr_complement.core.settings import setting
-from vpr_complement.core.stamps import Stamp
+from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.core.top_k import among
+from vpr_complement.fusion.repeats import Shortlist
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose, inverse
-from vpr_complement.geometry.poses import HEADING_TOLERANCE, wrap
-from vpr_complement.localization.confidence import ConfidenceFeatures, confidence
-from vpr_complement.localization.tracker import Tracker
+from vpr_complement.geometry.poses import HEADING_TOLERANCE
+from vpr_complement.localization.camera_faults import CameraMonitor
+from vpr_complement.localization.confidence import (
+    Confidence,
+    ConfidenceModel,
+    Levels,
+    log_ratio,
+    probability,
+)
+from vpr_complement.localization.odometry import CameraOdometry
+from vpr_complement.localization.tracker import Track, Tracker, TrackerModel
+from vpr_complement.maps.match_statistics import MatchStatistics, far_distance
+from vpr_complement.maps.place_graph import PlaceGraph
 
-_JUMP = 12
-"""Places. A fix that has moved further along the route than this starts a new track."""
+TRACKER, CONFIDENCE = TrackerModel(), ConfidenceModel()
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class LocalizerSettings:
 
 
 class Localizer:
-    """Tracks along a route. On an unordered set, each frame stands alone."""
+    """Tracks the camera over the map. On an unordered set, each frame stands alone."""
 
     def __init__(
         self,
@@ -38,76 +49,100 @@ class Localizer:
         *,
         route: bool,
         mounting: Pose = IDENTITY,
+        statistics: Mapping[str, MatchStatistics] | None = None,
     ) -> None:
-        self._places, self._radius, self._settings = places, radius, settings
-        self._tracker = Tracker(len(places)) if route else None
-        self._features = ConfidenceFeatures()
-        self._scores: list[bytes] = []
-        self._latest: Fix | None = None
-        self._to_base, self._odometry = inverse(mounting), NOWHERE
-        self.fault = ''
+        """`mounting` is the camera's pose on the base, and `statistics` are by technique."""
+        self._places, self._settings, self._route = places, settings, route
+        self._radius, self._to_base = radius, inverse(mounting)
+        assumed = MatchStatistics.assumed(len(places))
+        self._statistics = defaultdict(lambda: assumed, statistics or {})
+        self._graph = PlaceGraph(places)
+        self._tracker = Tracker(self._graph, radius, TRACKER)
+        self._confidence = Confidence(self._graph, radius, CONFIDENCE)
+        self._camera, self._odometry = CameraMonitor(), CameraOdometry(mounting)
+        self._track: Track | None = None
+
+    @property
+    def fault(self) -> str:
         """What is wrong with the camera, if anything."""
+        return self._camera.fault
 
     def locate(
         self,
         stamp: Stamp,
         fused: Hypothesis,
         hypotheses: Mapping[str, Hypothesis],
+        selected: TechniqueSet,
         odometry: Pose | None,
     ) -> Fix | None:
-        """Place the robot. `hypotheses` are those that were fused; `odometry` is the base's."""
-        places, logits = fused.places.astype(int), fused.evidence.astype(float)
-        probabilities, tracker = fused.scores, self._tracker
-        if tracker is None:
-            if fused.best is None:
-                return None
-            same = self._alike(fused.best) if self._places.located else np.array([fused.best])
-            return self._fix(fused.best, float(probabilities[among(places, same)].sum()))
+        """Place the robot. `fused` is of the selected hypotheses, and `odometry` is the base's."""
+        self._camera.observe(hypotheses, odometry)
+        levels = Levels.of({n: hypotheses[n] for n in selected}, self._statistics, CONFIDENCE)
+        if not self._route:
+            return None if fused.best is None else self._alone(fused.best, levels)
 
-        step, self._odometry = (
-            compose(inverse(self._odometry), odometry or NOWHERE),
-            odometry or NOWHERE,
-        )
-        travel = None if math.isnan(step.x) else math.copysign(math.hypot(step.x, step.y), step.x)
-        moved = None if travel is None else travel / self._places.spacing
-        # Calibration drifts, so only the best raw scores show that an image has come again.
-        scores = [
-            h.places[:TOP_K].tobytes() + h.scores[:TOP_K].tobytes() for h in hypotheses.values()
-        ]
-        repeated, self._scores = scores == self._scores, scores
-        novelty = tracker.update(stamp, (places, logits), moved, repeated=repeated)
-        if not len(tracker.places):
+        # Metres say nothing about a route without poses.
+        motion = self._odometry.motion(stamp, odometry if self._places.located else None)
+        shortlist = fused.places.astype(int), fused.evidence.astype(float)
+        if self.fault and motion is not None:
+            shortlist = shortlist[0][:0], shortlist[1][:0]
+        if self._camera.unchanged and motion is None:
+            self._tracker.skip(stamp)
+        else:
+            held = self._confidence.established and motion is not None
+            shortlist = self._without_look_alikes(shortlist, levels.reach, motion)
+            self._track = self._tracker.update(stamp, shortlist, motion, held=held)
+            if not (self._track and self._track.continues):
+                self._confidence.restart()
+        if (track := self._track) is None:
             return None
-        place = tracker.best()
-        if self._latest and not novelty:
-            # A frozen camera or a dark tunnel looks like a standstill. Only odometry can tell.
-            stands = travel is not None and place == self._latest.place
-            return replace(
-                self._fix(place, self._latest.confidence), accepted=self._latest.accepted and stands
-            )
-        alike, before = self._alike(place), self._latest.place if self._latest else place
-        if abs(place - before) > _JUMP and before not in alike:
-            self._features.restart()
-        features = self._features.observe(
-            float(tracker.posterior[among(tracker.places, alike)].sum()),
-            float(probabilities[among(places, alike)].sum()),
-            novelty,
-            hypotheses,
-            alike,
-        )
-        self._latest = self._fix(place, confidence(features))
-        return self._latest
 
-    def _alike(self, place: int) -> np.ndarray:
-        """List the places for which this one would be a right fix."""
-        around, yaws = self._places.around(place, self._radius), self._places.yaws
-        return np.compress(~(np.abs(wrap(yaws[around] - yaws[place])) > HEADING_TOLERANCE), around)
+        travel = None if motion is None else math.hypot(*motion[:2])
+        if self.fault:
+            self._confidence.carry(stamp / SECOND, track, travel)
+            return self._fix(track.place, 0.0, track.pose, track.covariance)
+        confidence = self._confidence.update(stamp / SECOND, track, levels, travel)
+        return self._fix(track.place, confidence, track.pose, track.covariance)
 
-    def _fix(self, place: int, probability: float) -> Fix:
-        """Take the error to spread evenly over the radius and the heading tolerance."""
+    def _without_look_alikes(
+        self, shortlist: Shortlist, reach: float, motion: np.ndarray | None
+    ) -> Shortlist:
+        """Hide far places from an established track, for as long as the images allow it."""
+        graph, track, (places, logits) = self._graph, self._track, shortlist
+        if track is None or not self._confidence.established:
+            return shortlist
+        if motion is not None:  # The track cannot be born anywhere else.
+            return shortlist
+        height, stride = graph.heights[track.place], graph.stride(track.place)
+        near = graph.separation(track.pose, height, places, stride) <= far_distance(reach)
+        if logits[near].max(initial=0) < CONFIDENCE.agreement * logits.max(initial=0):
+            return shortlist
+        return places[near], logits[near]
+
+    def _alone(self, place: int, frame: Levels) -> Fix:
+        """Judge one frame by how far its best place stands above every other scene."""
+        same = self._places.around(place, self._radius) if self._places.located else [place]
+        own = among(frame.places, np.asarray(same))
+        level, rival = frame.levels[own].max(initial=0), frame.levels[~own].max(initial=0)
+        confidence = probability(log_ratio(level, rival, CONFIDENCE) / 2, CONFIDENCE)
+        # The error is taken to spread evenly over the radius and the heading tolerance.
         position = max(self._radius**2 / 3, 1e-4)
-        covariance = position, 0, 0, 0, position, 0, 0, 0, HEADING_TOLERANCE**2 / 3
-        pose = compose(self._places.pose(place), self._to_base)
+        covariance = np.diag([position, position, HEADING_TOLERANCE**2 / 3])
+        pose = self._graph.poses[place]
+        return self._fix(place, 0.0 if self.fault else confidence, pose, covariance)
+
+    def _fix(self, place: int, confidence: float, pose: np.ndarray, covariance: np.ndarray) -> Fix:
+        """Turn the camera's planar pose and its covariance into the base's."""
+        nearest, (x, y, yaw) = self._places.pose(place), pose.tolist()
+        camera = Pose(x, y, nearest.z, math.nan if math.isnan(nearest.yaw) else yaw)
+        base = compose(camera, self._to_base)
+        jacobian = np.eye(3)
+        jacobian[:2, 2] = camera.y - base.y, base.x - camera.x
+        covariance = jacobian @ covariance @ jacobian.T
         return Fix(
-            place, probability, probability >= self._settings.min_confidence, pose, covariance
+            place,
+            float(confidence),
+            bool(confidence >= self._settings.min_confidence),
+            base if self._places.located else NOWHERE,
+            tuple(((covariance + covariance.T) / 2).ravel().tolist()),
         )

@@ -1,160 +1,269 @@
-"""A causal filter over place and speed along the map's route. It never sees truth."""
+"""A Gaussian-sum filter over the camera's position, heading and speed, on the place graph."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from vpr_complement.core.stamps import Stamp
-from vpr_complement.core.top_k import distinct, top
 from vpr_complement.fusion.repeats import Shortlist, cosine
-
-_PACES = np.array([0.5, 1, 1.5, 2, 3, 4.5, 7, 10])
-_SPEEDS = np.concatenate([-_PACES[::-1], [0], _PACES])
-"""Places a frame."""
-_SPEED_PRIOR = 1 / (1 + np.abs(_SPEEDS)) ** 2
-_SPEED_PRIOR /= _SPEED_PRIOR.sum()
-_AGILITIES = np.array([0.003, 0.2])
-"""The chance a frame that the speed changes, for steady and for erratic driving."""
-_CHANGE_OF_STYLE = 0.015
-_SLIP = 0.025
-_KIDNAP, _LEAVE, _RETURN = 0.01, 2e-3, 0.05
-_INFORMATIVE = 0.995
-"""The share of frames whose shortlist says something of where the robot is."""
-_SHARPNESS = 0.7
-"""Neighbouring frames err alike, so each one's evidence counts for less than on its own."""
-_SHARED = 0.97
-"""The share of their errors that two frames with the same shortlist have in common."""
-_STANDING, _NEW_VIEW = 0.002, 0.1
-"""A shortlist that has changed less than the first is no news. From the second on, it all is."""
-_STILL = 0.05
-_FOLLOWED = 48
-_MODE = 4
+from vpr_complement.geometry.poses import wrap
+from vpr_complement.localization.mixture import POSE, SPEED, Mixture, outer
+from vpr_complement.localization.motion import Motion, MotionModel
+from vpr_complement.maps.place_graph import GRAPH, PlaceGraph, difference
 
 
-def _transitions() -> np.ndarray:
-    """Give the chance of each (style, speed) given the one before."""
-    count = len(_SPEEDS)
-    beside = np.eye(count, k=1) + np.eye(count, k=-1)
-    change = 0.7 * beside / beside.sum(axis=0) + 0.3 * _SPEED_PRIOR[:, None]
-    styles = [(1 - agility) * np.eye(count) + agility * change for agility in _AGILITIES]
-    stay, swap = 1 - _CHANGE_OF_STYLE, _CHANGE_OF_STYLE
-    return np.block([[stay * styles[0], swap * styles[0]], [swap * styles[1], stay * styles[1]]])
+@dataclass(frozen=True)
+class TrackerModel:
+    """What a match says about the camera's pose, and how much of the belief is followed."""
+
+    motion: MotionModel = field(default_factory=MotionModel)
+    along: float = 0.45
+    """Steps. The deviation of a matching camera along the drive: about half way to the next."""
+    least_aside: float = 0.5
+    """Metres. The deviation across the drive is a step, but robots keep no closer than this."""
+    sharpness: float = 0.9
+    """The power of a frame's likelihood. It is under 1 because neighbouring frames err alike."""
+    uninformative: float = 0.005
+    """The share of frames whose shortlist says nothing of where the camera is."""
+    shared: float = 0.97
+    """The share of their errors that two frames with the same shortlist have in common."""
+    shared_power: float = 3.0
+    """That share falls with this power of the cosine between the shortlists."""
+    kidnap: float = 0.03
+    """The chance on a new view that the camera is somewhere else. It covers the model's faults."""
+    distinct: float = 0.5
+    """It falls by up to this much more where a frame singles out one place. Seeing such a view
+    again means a standstill, whereas a tunnel looks the same at any speed."""
+    fading: float = 0.25
+    """Steps. Without odometry, a component fades at this scale half a step past a drive's end."""
+    least_move: float = 0.5
+    """Steps. With odometry, a view is weighed again only after moving this far..."""
+    same_view: float = 0.5
+    """...or once the cosine between the shortlists is under this, as it is after a kidnapping."""
+    known_speed: tuple[float, float] = (0.03, 0.3)
+    """Steps a frame. Components merge only if their speeds' deviations lie between the same two."""
+    mode: float = 3.0
+    """Steps. Components that lie this close to the likeliest pose make up the track."""
+    components: int = 64
+    """How many components are followed. More changed no figure by half a point."""
+    pairs: int = 400
+    """How many pairs of a component and a listed place are weighed."""
+    gate: float = 4.0
+    """Deviations. A place that is further from a component cannot be its match."""
+    neighbours: int = 24
+    """How many places count towards the map's density. It covers a dozen passes of one road."""
 
 
-_TRANSITIONS = _transitions()
-_STATE_SPEEDS = np.tile(_SPEEDS, len(_AGILITIES))
-_STATE_PRIOR = np.tile(_SPEED_PRIOR, len(_AGILITIES))[:, None] / len(_AGILITIES)
-# A step lands between two places, and may slip by one more either way.
-_LANDINGS = np.arange(-1, 3)
-_SHORT = np.array([_SLIP, 1 - 2 * _SLIP, _SLIP, 0])
-_LONG = _SHORT[::-1]
+class Track(NamedTuple):
+    """The belief's highest peak."""
+
+    pose: np.ndarray
+    """The camera's x, y and yaw."""
+    covariance: np.ndarray
+    """That of the belief, plus that of one match, since all matches may err the same way."""
+    place: int
+    """The nearest place."""
+    aside: float
+    """How far in metres a camera may stand beside that place, and still match it."""
+    probability: float
+    """The share of the whole belief that lies within the radius of the pose, along the drive."""
+    continues: bool
+    """Whether it descends from the previous frame's track."""
 
 
 class Tracker:
-    """Follows the likeliest places. The rest of the belief is anywhere on the map, or off it.
+    """Follows the likeliest poses. The rest of the belief is spread evenly over the map.
 
-    Its cost does not grow with the map. A kidnapping, or a turn onto another pass of the route,
-    is found again from the belief that is anywhere.
-
-    Frames that look alike err alike. So a frame replaces as much of the last one's evidence as
-    their shortlists share, and a view counts once however long it lasts. Adding it up instead would
-    halt the track at whichever place looks most like a tunnel.
+    Only the followed components and a frame's shortlist are touched, so the cost does not grow with
+    the map. docs/localization.md has the equations.
     """
 
-    def __init__(self, places: int) -> None:
-        self._count = places
-        self.places = np.zeros(0, int)
-        self.posterior = np.zeros(0)
-        """The probability of each of `places`."""
-        self._belief = np.zeros((len(_STATE_SPEEDS), 0))
-        self._anywhere, self.off_map = 0.9, 0.1
-        self._stamp: Stamp | None = None
-        self._period = self._travelled = 0.0
-        self._previous: Shortlist = np.zeros(0, int), np.zeros(0)
-        self._news = self._previous
-        self._ratios, self._unlisted = np.zeros(0), 1.0
-        """What the previous frame made of each of `places`, and of any other."""
-
-    def best(self) -> int:
-        """Give the place at the centre of the belief's highest peak."""
-        near = np.abs(self.places - self.places[self.posterior.argmax()]) <= _MODE
-        weights = self.posterior[near]
-        return round(float(self.places[near] @ weights / weights.sum()))
+    def __init__(self, graph: PlaceGraph, radius: float, model: TrackerModel) -> None:
+        self._graph, self._radius, self._model = graph, radius, model
+        self._motion = Motion(graph, model.motion)
+        self._mixture = Mixture.empty()
+        self._shortlist: Shortlist = np.zeros(0, int), np.zeros(0)
+        self._ratios = np.zeros(0)
+        """The likelihood ratio that the last shortlist gave each component."""
+        self._moved = 0.0
+        """The length that odometry has moved since then."""
+        self._volumes = np.full(len(graph), np.nan)
+        """The volume of pose space that each place stands for, once it has been needed."""
 
     def update(
-        self, stamp: Stamp, shortlist: Shortlist, travel: float | None, *, repeated: bool
-    ) -> float:
-        """Move on to a frame, weigh its logits, and say how far it was news, from 0 to 1.
+        self, stamp: Stamp, shortlist: Shortlist, odometry: np.ndarray | None, *, held: bool = False
+    ) -> Track | None:
+        """Move on to a frame, and weigh its places and logits.
 
-        `travel` is odometry, in places forward. `repeated` says that the image is the last one.
+        `odometry` is the camera's motion since the frame before. `held` rules out a kidnapping.
         """
-        frames, likeness = self._elapsed(stamp), cosine(shortlist, self._previous)
-        # Measured from the last news, so that slow driving adds up to some.
-        change = 1 - (likeness if self._news is self._previous else cosine(shortlist, self._news))
-        self._travelled += travel or 0.0
-        stale = (repeated or change < _STANDING) and abs(self._travelled) < _STILL
-        if stale and (repeated or travel is not None):
-            return 0.0
-        steps = (
-            _STATE_SPEEDS * frames if travel is None else np.sign(_STATE_SPEEDS) * self._travelled
+        graph, model = self._graph, self._model
+        frames, likeness = self._motion.elapsed(stamp), cosine(shortlist, self._shortlist)
+        if odometry is not None:
+            self._mixture = self._motion.drive(self._mixture, odometry)
+            self._moved += float(graph.length(odometry))
+            if self._moved < model.least_move * graph.spacing and likeness > model.same_view:
+                return self._track()
+        self._shortlist, self._moved = shortlist, 0.0
+
+        # Frames that look alike err alike, so this one replaces part of the last one's evidence.
+        places, ratios = shortlist[0], self._likelihood_ratios(shortlist[1])
+        peak = ratios.max(initial=0) / (1 + ratios.sum())
+        shared = model.shared * likeness**model.shared_power * (1 - model.distinct * peak**2)
+        anywhere = max(1 - self._mixture.weights.sum(), 1e-12)
+        prior = self._mixture.scaled(self._ratios**-shared)
+        total = anywhere + prior.weights.sum()
+
+        prior = self._motion.coast(prior, frames) if odometry is None else prior
+        nearest = graph.nearest(prior.means[:, POSE], graph.heights[prior.places])
+        prior = self._moved_to(prior, nearest)
+        if odometry is None:
+            prior = prior.scaled(self._on_map(prior))
+        if not held:
+            prior = prior.scaled((1 - model.kidnap * (1 - shared)) ** max(frames, 1))
+        anywhere = 0.0 if held else max(total - prior.weights.sum(), 0)
+
+        noise = self._match_covariances(places)
+        born = self._motion.start(places, anywhere / len(graph) * ratios, noise)
+        posterior = Mixture.joined(*self._corrected(prior, places, ratios, noise), born)
+        total = posterior.weights.sum() + anywhere * (1 - len(places) / len(graph))
+        self._mixture = posterior.merged(self._keys(posterior), model.components).scaled(1 / total)
+        self._ratios = 1 + (self._mixture.places[:, None] == places) @ (ratios - 1)
+        return self._track()
+
+    def skip(self, stamp: Stamp) -> None:
+        """Let a frame pass with the camera standing still."""
+        self._motion.elapsed(stamp)
+
+    def _aside(self, places: np.ndarray | int) -> np.ndarray:
+        """Give the deviation in metres, across the drive, of a camera that matches a place."""
+        least = max(self._model.least_aside, self._radius / 2)
+        return np.asarray(np.maximum(self._graph.steps[places], least))
+
+    def _match_covariances(self, places: np.ndarray) -> np.ndarray:
+        """Give the covariance of the poses from which each place is the one that matches."""
+        graph, aside = self._graph, self._aside(places)
+        deviations = np.column_stack([aside, aside, np.full(len(places), GRAPH.turn)])
+        directions = graph.tangents[places] / deviations
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        along = graph.tangents[places] * (self._model.along * graph.steps[places, None])
+        return np.asarray((np.eye(3) - outer(directions)) * outer(deviations) + outer(along))
+
+    def _likelihood_ratios(self, logits: np.ndarray) -> np.ndarray:
+        """Give each listed place's likelihood, over that of a place that is not listed."""
+        model, count = self._model, len(self._graph)
+        odds = np.exp(np.minimum(model.sharpness * logits, 50))
+        mean_odds = (odds.sum() + count - len(odds)) / count
+        floor = mean_odds * model.uninformative / (1 - model.uninformative)
+        return np.asarray((floor + odds) / (floor + 1))
+
+    def _corrected(
+        self, prior: Mixture, places: np.ndarray, ratios: np.ndarray, noise: np.ndarray
+    ) -> tuple[Mixture, Mixture]:
+        """Split each component by where it is: at each listed place nearby, or at none of them."""
+        graph, model = self._graph, self._model
+        residuals = difference(graph.poses[places], prior.means[:, None, POSE])
+        climbs = graph.heights[places] - graph.heights[prior.places, None]
+        spreads = np.einsum('nii,i->n', prior.covariances[:, POSE, POSE], graph.metric**2)
+        squares = residuals**2 @ graph.metric**2 + climbs**2
+        squares /= spreads[:, None] + self._aside(places) ** 2
+        rows, columns = np.nonzero(squares < model.gate**2)
+        if len(rows) > model.pairs:
+            promise = prior.weights[rows] * ratios[columns] * np.exp(-squares[rows, columns])
+            best = np.argpartition(-promise, model.pairs)[: model.pairs]
+            rows, columns = rows[best], columns[best]
+
+        paired, residuals = prior.take(rows), residuals[rows, columns, :, None]
+        innovations = paired.covariances[:, POSE, POSE] + noise[columns]
+        inverses = np.linalg.inv(innovations)
+        gains = paired.covariances[:, :, POSE] @ inverses
+        squares = (residuals * (inverses @ residuals)).sum(axis=(1, 2))
+        shares = np.exp(-squares / 2) / np.sqrt(np.linalg.det(innovations))
+        shares *= self._volumes_of(places, noise)[columns]
+        listed = np.bincount(rows, shares, len(prior.weights))
+        matched = paired._replace(
+            weights=paired.weights * shares / np.maximum(listed, 1)[rows] * ratios[columns],
+            means=paired.means + (gains @ residuals)[:, :, 0],
+            covariances=paired.covariances - gains @ paired.covariances[:, POSE],
         )
-        self._previous, self._travelled = shortlist, 0.0
-        shared = _SHARED * likeness
-        self._take_back(shared)
-        self._predict(steps, shortlist[0], _KIDNAP * (1 - shared))
-        self._weigh(*shortlist)
-        if stale:
-            return 0.0
-        self._news = shortlist
-        return min(1.0, max(change / _NEW_VIEW, 1e-9))
+        return self._moved_to(matched, places[columns]), prior.scaled(np.maximum(1 - listed, 0))
 
-    def _elapsed(self, stamp: Stamp) -> float:
-        """Give the time since the last frame, in usual intervals."""
-        interval = 0 if self._stamp is None else stamp - self._stamp
-        self._stamp = stamp
-        if interval <= 0:
-            return 1.0
-        self._period = self._period or float(interval)
-        frames = interval / self._period
-        self._period *= 1 + 0.1 * (min(frames, 3) - 1)
-        return frames
+    def _volumes_of(self, places: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Give the inverse of the map's density, so that a road mapped twice is no likelier."""
+        graph, new = self._graph, np.isnan(self._volumes[places])
+        if new.any():
+            poses, heights = graph.poses[places[new]], graph.heights[places[new]]
+            count = min(len(graph), self._model.neighbours)
+            around = graph.nearest(poses, heights, count).reshape(-1, count)
+            offsets = difference(graph.poses[around], poses[:, None])
+            squares = (offsets @ np.linalg.inv(noise[new]) * offsets).sum(axis=2)
+            squares += ((graph.heights[around] - heights[:, None]) / self._aside(around)) ** 2
+            densities = np.exp(-squares / 2).sum(axis=1) / np.sqrt(np.linalg.det(noise[new]))
+            self._volumes[places[new]] = 1 / densities
+        return np.asarray(self._volumes[places])
 
-    def _take_back(self, share: float) -> None:
-        """Undo a share of the previous frame's evidence. The belief no longer adds up to one."""
-        self._belief *= self._ratios**-share
-        self._anywhere *= self._unlisted**-share
+    def _moved_to(self, mixture: Mixture, places: np.ndarray) -> Mixture:
+        """Hand components to other places. A drive that went the other way reverses the speed."""
+        tangents, signs = self._graph.tangents, np.ones((len(places), 4))
+        agreement = (tangents[places] * tangents[mixture.places]) @ self._graph.metric**2
+        signs[agreement < 0, SPEED] = -1
+        return mixture._replace(
+            means=mixture.means * signs,
+            covariances=mixture.covariances * outer(signs),
+            places=places,
+        )
 
-    def _predict(self, steps: np.ndarray, listed: np.ndarray, kidnap: float) -> None:
-        whole = np.floor(steps)
-        part = (steps - whole)[:, None]
-        spread = ((1 - part) * _SHORT + part * _LONG) * (1 - kidnap - _LEAVE)
-        offsets = np.clip(whole, -self._count, self._count).astype(int)[:, None] + _LANDINGS
-        moves = distinct(offsets)
-        targets = self.places + moves[:, None]
-        places = distinct(targets, listed)
-        columns = places.searchsorted(targets)[moves.searchsorted(offsets)]
-        cells = columns + len(places) * np.arange(len(steps))[:, None, None]
-        moved = spread[:, :, None] * (_TRANSITIONS @ self._belief)[:, None, :]
-        landed = np.bincount(cells.ravel(), moved.ravel(), len(steps) * len(places))
-        # What drives past an end of the route is lost, like what is kidnapped.
-        on_map = slice(*places.searchsorted([0, self._count]))
-        belief = landed.reshape(len(steps), -1)[:, on_map]
-        followed, off_map = self._belief.sum(), self.off_map
-        self.off_map = off_map * (1 - _RETURN) + (followed + self._anywhere) * _LEAVE
-        lost = followed * (1 - _LEAVE) - belief.sum()
-        anywhere = self._anywhere * (1 - _LEAVE) + lost + off_map * _RETURN
-        self.places, self._belief = places[on_map], belief + _STATE_PRIOR * (anywhere / self._count)
-        self._anywhere = anywhere * (1 - len(self.places) / self._count)
+    def _on_map(self, mixture: Mixture) -> np.ndarray:
+        """Give the share of each component that has not driven off the end of the map."""
+        graph, model = self._graph, self._model
+        offsets = difference(mixture.means[:, POSE], graph.poses[mixture.places])
+        along = (offsets * graph.tangents[mixture.places]) @ graph.metric**2
+        beyond = np.maximum(np.abs(along) / graph.steps[mixture.places] - 0.5, 0)
+        return np.asarray(np.exp(-((beyond / model.fading) ** 2) / 2))
 
-    def _weigh(self, listed: np.ndarray, logits: np.ndarray) -> None:
-        odds = np.exp(np.minimum(_SHARPNESS * logits, 50))
-        evenly = (odds.sum() + self._count - len(listed)) / self._count
-        self._unlisted = 1 - _INFORMATIVE + _INFORMATIVE / evenly
-        ratios = np.full(len(self.places), self._unlisted)
-        ratios[self.places.searchsorted(listed)] = 1 - _INFORMATIVE + _INFORMATIVE * odds / evenly
-        posterior = self._belief.sum(axis=0) * ratios
-        total = posterior.sum() + self._anywhere * self._unlisted + self.off_map
-        kept = np.sort(top(posterior, _FOLLOWED))
-        self.places, self.posterior = self.places[kept], posterior[kept] / total
-        self._ratios = ratios[kept]
-        self._belief = self._belief[:, kept] * (self._ratios / total)
-        self.off_map /= total
-        self._anywhere = max(0.0, 1 - self.posterior.sum() - self.off_map)
+    def _keys(self, mixture: Mixture) -> np.ndarray:
+        """Group components by place, by how well their speed is known, and then by direction."""
+        steps, (sure, unsure) = self._graph.steps[mixture.places], self._model.known_speed
+        variances = mixture.covariances[:, SPEED, SPEED] / steps**2
+        speeds = mixture.means[:, SPEED] / steps
+        directions = (speeds > -sure).astype(int) + (speeds > sure)
+        kinds = np.where(variances < sure**2, directions, 3 + (variances > unsure**2))
+        return np.asarray(5 * mixture.places + kinds)
+
+    def _track(self) -> Track | None:
+        """Sum up the components around the likeliest pose, and mark them as its lineage."""
+        from scipy.special import ndtr
+
+        graph, mixture, radius = self._graph, self._mixture, self._radius
+        if not len(mixture.weights):
+            return None
+        poses, heights = mixture.means[:, POSE], graph.heights[mixture.places]
+        offsets = difference(poses, poses[:, None])
+        distances = np.sqrt((offsets[..., :2] ** 2).sum(axis=2) + (heights - heights[:, None]) ** 2)
+        distances[np.abs(offsets[..., 2]) > self._model.mode * GRAPH.turn] = math.inf
+        # Neighbours may cover the same components. A little of its own weight decides between them.
+        centre = int(((distances <= radius) @ mixture.weights + 1e-3 * mixture.weights).argmax())
+        reach = max(radius, self._model.mode * graph.steps[mixture.places[centre]])
+        members = distances[centre] <= reach
+        weights = mixture.weights * members
+        shares = weights / weights.sum()
+
+        offset = shares @ offsets[centre]
+        pose, errors = poses[centre] + offset, offsets[centre] - offset
+        pose[2] = wrap(pose[2])
+        covariance = np.einsum(
+            'n,nij->ij', shares, mixture.covariances[:, POSE, POSE] + outer(errors)
+        )
+        ahead, apart = graph.tangents[mixture.places, :2], np.hypot(*errors[:, :2].T)
+        variances = np.einsum('ni,nij,nj->n', ahead, mixture.covariances[:, :2, :2], ahead)
+        deviations = np.sqrt(np.maximum(variances, 1e-12))
+        inside = ndtr((radius - apart) / deviations) - ndtr((-radius - apart) / deviations)
+        place = int(graph.nearest(pose[None], heights[[centre]])[0])
+        continues = bool(shares @ mixture.lineage > 0.5)
+        self._mixture = mixture._replace(lineage=members.astype(float))
+        covariance += self._match_covariances(np.array([place]))[0]
+        return Track(
+            pose, covariance, place, float(self._aside(place)), float(weights @ inside), continues
+        )

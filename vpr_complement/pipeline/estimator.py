@@ -12,6 +12,7 @@ from vpr_complement.fusion.selector import Decision, Selector
 from vpr_complement.fusion.set_scorer import consensus
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import Localizer, LocalizerSettings
+from vpr_complement.maps.match_statistics import MatchStatistics
 
 _TRUTH_LAG = 64
 """Frames. Truth that comes later than this, or that has stopped for as long, is done without."""
@@ -32,10 +33,16 @@ class Estimator:
         *,
         route: bool = True,
         mounting: Pose = IDENTITY,
+        statistics: Mapping[str, MatchStatistics] | None = None,
     ) -> None:
         self.selector = selector
         self.localizer = Localizer(
-            places, radius, settings or LocalizerSettings(), route=route, mounting=mounting
+            places,
+            radius,
+            settings or LocalizerSettings(),
+            route=route,
+            mounting=mounting,
+            statistics=statistics,
         )
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
@@ -59,8 +66,8 @@ class Estimator:
             self.fused = Hypothesis()
             return Answer(Selection((), 'no technique answered'), None, None, odometry)
         decision = self.selector.select(hypotheses)
-        members = {name: hypotheses[name] for name in decision.selection.techniques}
-        fix = self.localizer.locate(stamp, decision.fused, members, odometry)
+        selected = decision.selection.techniques
+        fix = self.localizer.locate(stamp, decision.fused, hypotheses, selected, odometry)
         self.fused, self._awaiting_truth[stamp] = decision.fused, (decision, fix)
         return Answer(decision.selection, decision.fused.best, fix, odometry)
 

@@ -21,6 +21,7 @@ from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.maps.map import Map
+from vpr_complement.maps.match_statistics import MatchStatistics, statistics_of
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.queries import lists_places, open_listed_queries, open_queries
 from vpr_complement.pipeline.estimator import Estimator
@@ -160,8 +161,9 @@ def _play(
         saved = read_selection_file(Path(selection), place_map.map_id, place_map.ancestors)
     matcher, places = Matcher(place_map, names(techniques or '')), place_map.places
     frames = match_frames(place_map, matcher, source.frames())
+    statistics = statistics_of(place_map, matcher.names)
     with _pipeline(
-        folder, info, places, matcher.names, settings, saved, bool(truth_of)
+        folder, info, places, matcher.names, settings, saved, bool(truth_of), statistics
     ) as pipeline:
         for number, (frame, matches, pictures) in enumerate(
             progress(frames, 'Matching frames', len(source))
@@ -180,6 +182,7 @@ def _pipeline(
     settings: Mapping[str, Any],
     saved: SelectionFile | None = None,
     frozen: bool = False,
+    statistics: Mapping[str, MatchStatistics] | None = None,
 ) -> Iterator[Pipeline]:
     """Yield a pipeline that writes its run into a folder, and mark the run finished afterwards."""
     selection = make_settings(SelectorSettings, settings)
@@ -192,6 +195,7 @@ def _pipeline(
         localization,
         route=info.route,
         mounting=info.mounting,
+        statistics=statistics,
     )
     window = make_settings(ScoringSettings, settings).window
     with recording(folder, Evaluator(info, places, window), places) as evaluator:

@@ -30,6 +30,7 @@ from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.localization.navigation import Relocalizer
+from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import encode_hypothesis
@@ -71,6 +72,7 @@ class SelectorNode(LeanNode):
             declare(self, LocalizerSettings),
             route=run.route and place_map.is_route,
             mounting=run.mounting(place_map, self.resolve_topic_name(topics.IMAGE)),
+            statistics=statistics_of(place_map, techniques),
         )
         self._lossless, self._when_lost = graph.lossless, own.relocalize_when_lost
         self._synchronizer: StampSynchronizer[Hypothesis | None] = StampSynchronizer(graph.patience)
