@@ -283,6 +283,17 @@ def test_a_file_that_tracks_the_camera_is_not_moved_by_the_mounting_again(bag, t
     assert source.odometry.at(THIRD) == pytest.approx((0.5, 0, 1, math.pi / 2))
 
 
+def test_robotcars_left_camera_looks_to_the_left_in_its_bag_too(tmp_path):
+    (tmp_path / 'car/mono_left').mkdir(parents=True)
+    cv2.imwrite(str(tmp_path / f'car/mono_left/{THIRD // 1000}.png'), PIXELS)
+    vpr('bag', tmp_path / 'car', '--out', tmp_path / 'copy')
+    # The SDK's extrinsics turn the car's axes, with y right and z down, into the camera's.
+    ahead, right, _ = Rotation.from_euler('xyz', (0.2079, -0.2339, 1.2321)).inv().apply((1, 0, 0))
+    for name in 'car', 'copy':
+        yaw = opened(tmp_path / name).mounting.yaw
+        assert yaw == pytest.approx(math.atan2(-right, ahead), abs=0.005)
+
+
 def test_vpr_bag_carries_everything_over(bag, tmp_path):
     row = 1, 2, 3, *(body(10, 25, 40) * OPTICAL).as_quat(), 0.5, 0.1, 1
     images = folder(tmp_path / 'images', ',x,y,z,qx,qy,qz,qw,odom_x,odom_y,odom_yaw', row)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from vpr_complement.maps.naming import named_techniques
-from vpr_complement.sources.synthetic.street import Street
+from vpr_complement.sources.synthetic.routes import DRIVES
+from vpr_complement.sources.synthetic.site import Site
 from vpr_complement.techniques.plugins.python_class import OwnCode, entry_points
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 from vpr_complement.techniques.technique import Technique
@@ -65,15 +66,16 @@ def _checked(name: str, technique: Technique) -> TechniqueStatus:
     technique, status = technique.in_fp32(), _status(name, technique)
     status.ready, status.missing = True, ''
     status.weights = ', '.join(technique.weights()) or status.weights
-    street = Street(technique.sample)
+    site, samples = Site(), DRIVES['map_1'].samples()
+    poses = [samples[n * len(samples) // technique.sample].truth for n in range(technique.sample)]
     if technique.needs_fitting and not technique.trained_on:
         if not isinstance(technique, OwnCode):  # A built-in technique is fitted only for a map.
             return status
-        technique.fit([View(street.view(metres)) for metres in range(technique.sample)])
-    first = technique.descriptor(View(street.view(0)))
+        technique.fit([View(site.render(pose)) for pose in poses])
+    first = technique.descriptor(View(site.render(poses[0])))
     technique.shape, status.size = first.shape, first.size
     # The second image has another size, which must not change the descriptor's.
-    second = technique.descriptor(View(street.view(technique.sample / 2)[8:, 8:].copy()))
+    second = technique.descriptor(View(site.render(poses[len(poses) // 2])[8:, 8:].copy()))
     if not (first.any() or second.any()):
         status.ready, status.missing = False, 'it gives only zeros or NaN for the test images'
     return status
