@@ -262,7 +262,7 @@ def test_measured_poses_keep_their_roll_and_pitch(data, name):
 
 
 def test_a_table_gives_odometry_in_its_own_units_and_whole(tmp_path):
-    columns = ',odom_x [mm],odom_y [mm],odom_yaw (deg)'
+    columns = ',Odom X [mm],odometry_y [mm],odom_yaw (deg)'
     source = opened(folder(tmp_path, columns, (500, -20, 90), ('', '', '')))
     assert source.odometry.at(THIRD) == pytest.approx((0.5, -0.02, 0, math.pi / 2))
     assert source.odometry.at(THIRD + TICK) is None

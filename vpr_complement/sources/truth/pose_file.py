@@ -5,6 +5,7 @@ import logging
 import math
 from array import array
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,10 @@ _ALIASES = {
     **dict.fromkeys(['time', 'timestamp'], 'stamp'),
     'lat': 'latitude',
     'lon': 'longitude',
+    **{
+        f'{word}{gap}{axis}': f'odom_{axis}'
+        for word, gap, axis in product(('odom', 'odometry'), ('', *' _.-'), ('x', 'y', 'yaw'))
+    },
     **{prefix + axis: axis for axis in 'xyz' for prefix in ('t', 'p_rs_r_')},
     **{prefix + axis: f'q{axis}' for axis in 'xyzw' for prefix in ('q_', 'q_rs_')},
 }
