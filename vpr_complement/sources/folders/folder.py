@@ -1,6 +1,6 @@
 """A folder of images, with poses in poses.csv or in the images' names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -97,7 +97,7 @@ class Folder(ImageFiles):
         # The listing says which images are frames. It is also the truth, unless that was given.
         read, file = read_pose_file if read_truth else read_listing, options.truth_file
         given = read(file) if file and (read_truth or lists_images(file)) else None
-        listing = given if given and given.images else _own_listing(path, read)
+        listing = given if given and given.images else _own_listing(path, read_truth)
         truth = given or listing
         if listing.images is None:
             raise VprError(f'{listing.path} has no image column')
@@ -148,8 +148,11 @@ class Folder(ImageFiles):
         return bool(len(steps) and 0 < np.median(steps) <= _LONGEST_STEP)
 
 
-def _own_listing(folder: Path, read: Callable[[Path], PoseFile]) -> PoseFile:
+def _own_listing(folder: Path, read_truth: bool) -> PoseFile:
     """Read the folder's poses.csv or, without one, what the names of its images say."""
     if table := find_pose_file(folder):
-        return read(table)
-    return poses_in_names(folder, [image.name for image in list_images(folder)])
+        return read_pose_file(table) if read_truth else read_listing(table)
+    names = [image.name for image in list_images(folder)]
+    if read_truth:
+        return poses_in_names(folder, names)
+    return PoseFile(folder, np.full((len(names), 4), np.nan), images=names)
