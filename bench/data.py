@@ -11,9 +11,9 @@ from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.records import Match, Similarities, Truth
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.geometry.places import Places
-from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode

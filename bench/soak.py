@@ -29,8 +29,8 @@ from vpr_complement.core.files import read_json
 from vpr_complement.core.records import Pose
 from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
 from vpr_complement.evaluation.run_log import RunLog
-from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.map import Map
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import header, image_message, odometry_message
 from vpr_complement.ros.codecs.statuses import decode_request

@@ -10,8 +10,8 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import FrameRequest, normalised
 from vpr_complement.evaluation.outcome import FrameRecord
-from vpr_complement.maps.building.builder import build_map
 from vpr_complement.pipeline.importer import Imported, common_shape
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.offline import evaluate, import_scores, localize
 from vpr_complement.pipeline.scores import from_descriptors, from_matrix
 from vpr_complement.report.page import report

@@ -94,9 +94,9 @@ def test_renewal_wins_back_the_lost_recall_and_leaves_the_old_map_alone(site, tm
     selection = tmp_path / 'report/selection.yaml'
     vpr('evaluate', new, site / 'later', '--out', tmp_path / 'confirmed', '--selection', selection)
     assert 'exists' in refusal('renew', site / 'map', site / 'newer', '--out', site / 'map')
-    assert 'is a renewed map' in refusal(
-        'map', site / 'first', '--out', new, '--techniques', 'cohog'
-    )
+    vpr('map', '--out', new, '--techniques', 'relief')
+    vpr('evaluate', new, site / 'later', '--out', tmp_path / 'added', '--techniques', 'relief')
+    assert summary(tmp_path / 'added')['techniques']['relief']['recall_at_1'] > 0.95
 
 
 def test_a_budget_keeps_the_appearances_that_differ(site, tmp_path):

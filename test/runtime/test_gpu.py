@@ -14,13 +14,13 @@ from onnxruntime.datasets import get_example
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import in_parallel
-from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.building.describing import Describer
 from vpr_complement.maps.layout import network_file
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.probe import probe
 from vpr_complement.maps.record import Loader
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.runtime import batching, gpu
 from vpr_complement.runtime.processors import Processors, is_on_gpu, provider_of, try_provider
 from vpr_complement.runtime.quantization import compiler

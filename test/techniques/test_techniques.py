@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.detect import open_source

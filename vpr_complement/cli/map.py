@@ -10,9 +10,9 @@ from vpr_complement.cli.shared import (
     print_faults,
     progress,
 )
-from vpr_complement.maps.building.builder import build_map
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.sources.source import SourceOptions
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
@@ -20,9 +20,16 @@ from vpr_complement.techniques.registry import DEFAULT_POOL
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Describe the command line."""
     parser.add_argument(
-        'source', metavar='SOURCE', type=Path, help='a folder of images with poses.csv, or a bag'
+        'source',
+        metavar='SOURCE',
+        type=Path,
+        nargs='*',
+        help='bags, or folders of images with poses.csv, whose poses are in one frame',
     )
     add_output(parser, 'map')
+    parser.add_argument(
+        '--add', action='store_true', help='add these recordings to the map, as more of its site'
+    )
     parser.add_argument(
         '--techniques',
         help=f'comma-separated: {FORMS}; see vpr techniques (default: {",".join(DEFAULT_POOL)})',
@@ -41,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='go on even if most frames are unreadable, blank or without a pose',
     )
     add_scheduler(parser)
-    add_settings(parser, 'places', KeyframePolicy)
+    add_settings(parser, 'places (with neither flag, by change of view)', KeyframePolicy)
     add_settings(parser, 'source', SourceOptions)
 
 

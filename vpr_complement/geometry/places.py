@@ -14,13 +14,13 @@ MAX_PLACES = 5_000_000
 
 _FIRST_FIELDS = [('stamp', '<i8'), ('pose', '<f8', 4)]
 """All that version 0.2.0 stored of a place."""
-PLACE = np.dtype([*_FIRST_FIELDS, ('orientation', '<f8', 4), ('recording', '<i8')])
+PLACE = np.dtype([*_FIRST_FIELDS, ('optical_pose', '<f8', 7), ('recording', '<i8')])
 """One row a place, whose id is its row. docs/formats.md describes the fields."""
 
 
 def _blank_rows(count: int) -> np.ndarray:
     rows = np.zeros(count, PLACE)
-    rows['pose'] = rows['orientation'] = math.nan
+    rows['pose'] = rows['optical_pose'] = math.nan
     return rows
 
 
@@ -34,8 +34,8 @@ class Places:
         self.rows = rows
         self.positions = np.ascontiguousarray(rows['pose'][:, :3])
         self.yaws = np.ascontiguousarray(rows['pose'][:, 3])
-        self.orientations: np.ndarray = rows['orientation']
-        """The quaternion x, y, z, w of each camera's optical frame; NaN where unknown."""
+        self.optical_poses: np.ndarray = rows['optical_pose']
+        """The x, y, z, qx, qy, qz and qw of each camera's optical frame; NaN where unknown."""
         self.stamps: np.ndarray = rows['stamp']
         self.recordings: np.ndarray = rows['recording']
         """A number for each place, which it shares with those of its recording and camera."""
@@ -83,9 +83,12 @@ class Places:
     @cached_property
     def spacing(self) -> float:
         """The usual distance in metres from a place to the next one that its camera took."""
-        order = np.lexsort((*self.positions.T, self.stamps, self.recordings))
+        order = np.lexsort((self.stamps, self.recordings))
         steps = np.linalg.norm(np.diff(self.positions[order], axis=0), axis=1)
-        steps = steps[(steps > 0) & (np.diff(self.recordings[order]) == 0)]
+        steps = steps[np.diff(self.recordings[order]) == 0]
+        if self.located and not np.ptp(self.stamps):  # Without stamps, the next is the nearest.
+            steps = self._tree.query(self.positions, 2)[0][:, 1]
+        steps = steps[(steps > 0) & np.isfinite(steps)]
         return float(np.median(steps)) if len(steps) else 1.0
 
     @property

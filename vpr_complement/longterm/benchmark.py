@@ -27,6 +27,7 @@ from vpr_complement.maps.building.describing import (
     write_indexes,
 )
 from vpr_complement.maps.building.fitting import Fitter
+from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.building.keyframes import Keyframes, select_keyframes
 from vpr_complement.maps.layout import technique_files, technique_folder
 from vpr_complement.maps.manifest import Records, records_from_json
@@ -145,8 +146,8 @@ class Benchmark:
             with atomically(file) as scratch:
                 np.save(scratch, found.places.rows)
 
-    def _keyframes(self, recording: Recording) -> Keyframes:
-        return Keyframes(self._open(recording), places_in(self._folder(recording)))
+    def _images(self, recording: Recording) -> Images:
+        return Keyframes(self._open(recording), places_in(self._folder(recording))).images
 
     def _check_overlap(self, gallery: Recording, query: Recording) -> None:
         places, queries = (places_in(self._folder(each)) for each in (gallery, query))
@@ -164,7 +165,7 @@ class Benchmark:
             for name, fresh in self._named().items() if manifest.train else ():
                 if fresh.index != 'regions' and not fresh.trained_on:
                     techniques[f'{name}_trained'] = self._trained(name, fresh)
-            gallery = self._keyframes(manifest.galleries[0])
+            gallery = self._images(manifest.galleries[0])
             fitter = Fitter(self._work, gallery, exact=manifest.settings.exact)
             records = {
                 name: dataclasses.asdict(store(self._work, name, fitter.fit(technique)))
@@ -192,9 +193,7 @@ class Benchmark:
         rows = rows_in(folder, self.records, exact=self._manifest.settings.exact)
         if min(map(len, rows.values())) < len(places_in(folder)):
             self._say(f'Describing {recording.name}')
-            describe_places(
-                self._keyframes(recording), describer.describe_all, rows, self._progress
-            )
+            describe_places(self._images(recording), describer.describe_all, rows, self._progress)
         if recording in self._manifest.galleries and not (folder / 'indexed').exists():
             write_indexes(self.records, rows)
             (folder / 'indexed').touch()

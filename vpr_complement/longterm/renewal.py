@@ -1,12 +1,9 @@
 """A new map from an old one and a newer recording. The old one is only read."""
 
 import bisect
-import dataclasses
-import hashlib
 import math
-import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,23 +17,27 @@ from vpr_complement.core.parallel import Progress, silently
 from vpr_complement.core.records import Pose
 from vpr_complement.core.settings import make_settings, refuse_unknown, setting
 from vpr_complement.core.stamps import Stamp
-from vpr_complement.geometry.places import MAX_PLACES
+from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.longterm.trusted_frames import trusted_frames
-from vpr_complement.maps.building.describing import Describer, describe_places, rows_in
-from vpr_complement.maps.building.keyframes import select_keyframes
-from vpr_complement.maps.layout import model_files, open_indexes, technique_folder
-from vpr_complement.maps.manifest import VERSION
-from vpr_complement.maps.map import MANIFEST, MAP, Map, reading, writing_thumbnails
+from vpr_complement.maps.building.describing import (
+    Describer,
+    describe_places,
+    rows_in,
+    write_indexes,
+)
+from vpr_complement.maps.building.growth import Growth
+from vpr_complement.maps.building.images import Images
+from vpr_complement.maps.building.recordings import Recording, each_camera, other_camera
+from vpr_complement.maps.layout import copy_files, model_files, open_indexes, technique_folder
+from vpr_complement.maps.map import IMAGE, MANIFEST, MAP, Map, reading
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.maps.search.index import Index
-from vpr_complement.maps.search.rows import Rows, save
+from vpr_complement.maps.search.rows import Rows
 from vpr_complement.sources.source import Source, SourceOptions
 
 _APPEARANCES = 3
 """How many appearances a map may hold for each place, on average, unless it is given a size."""
-_NEW = -1
-"""Stands for the place of a frame that lies off the old map."""
 _IN_DOUBT = 'with truth that the images do not confirm'
 _SLACK = 2**16
 """Bytes for the manifest and the arrays' headers."""
@@ -73,78 +74,91 @@ def renew(
     """
     refuse_unknown(settings, RenewalSettings, SourceOptions)
     old, out, renewal = Map(Path(place_map)), Path(out), make_settings(RenewalSettings, settings)
-    recording = open_queries(old, Path(source), make_settings(SourceOptions, settings))
+    options = make_settings(SourceOptions, settings)
+    cameras = [open_queries(old, Path(source), each) for each in each_camera(options)]
     lies_inside = out.resolve().is_relative_to(old.path.resolve())
     if lies_inside or not is_vacant(out, MAP.unfinished(out).name):
         raise VprError(f'{out} exists or lies in the old map; choose another --out')
     with workers(scheduler) as mapper, writing(out, MAP, overwrite=False) as root:
-        radius = old.places.radius(renewal.radius)
-        trusted, doubtful = trusted_frames(old, recording, radius, progress, renewal.trust_truth)
-        chosen = _assign(old, recording, trusted, radius)
+        growth = Growth(old, mapper, progress)
+        for camera in cameras:
+            growth.align(camera)
+        places = growth.places
+        radius = places.radius(renewal.radius)
+        witness = _witness(old, places, cameras, radius)
+        trust = trusted_frames(old, places, witness, radius, progress, renewal.trust_truth)
         describer = Describer(old.path, old.records, mapper)
         with reading(old.path):
             indexes = open_indexes(old.path, old.records, len(old.appearances))
             _copy_techniques(old, root, indexes)
-        with writing_thumbnails(root) as add:
-            for place in range(len(old.places)):
-                add(old.thumbnail(place))
-
-            def keep(stamp: Stamp, jpeg: bytes) -> None:
-                if chosen[stamp] == _NEW:
-                    add(jpeg)
-
-            found = select_keyframes(recording, chosen, keep=keep, progress=progress, mapper=mapper)
-        owners = np.array([chosen[stamp] for stamp in found.places.rows['stamp'].tolist()], int)
+        with growth.thumbnails(root):
+            for camera in cameras:
+                growth.require_known_direction(
+                    camera, matches_map=trust.confirmed and len(cameras) == 1
+                )
+                frames = _poses(camera)
+                trusted = [(stamp, pose) for stamp, pose in frames if trust.covers(stamp)]
+                growth.faults += Counter({_IN_DOUBT: len(frames) - len(trusted)})
+                if not any(len(places.near(pose, radius)) for _, pose in trusted):
+                    raise VprError(
+                        f'no frame of {source} has a pose within {radius:g} m of a place of '
+                        f"{old.path}: give truth in the map's frame, or raise --radius"
+                    )
+                shown, unmapped = _assign(places, trusted, radius)
+                growth.take(Recording(camera), old.sampling, only=unmapped, shown=shown)
+        owners, added = (
+            each[len(old.appearances) :] for each in (growth.appearances, growth.images)
+        )
         if not len(owners):
             raise VprError(f'{source} has no readable image along the map')
-        new = owners == _NEW
-        owners[new] = len(old.places) + np.arange(new.sum())
-        places = np.concatenate([old.places.rows, found.places.rows[new]])
-        if len(places) > MAX_PLACES:
-            raise VprError(f'a map holds at most {MAX_PLACES} places')
-        save(root, len(places), [{'places': places}])
-        room = _room(root, indexes, len(places), renewal.max_size)
+        room = _room(root, indexes, growth.rows, renewal.max_size)
 
-        rows = rows_in(root / 'work', old.records, exact=old.manifest.exact)
-        describe_places(found, describer.describe_all, rows, progress)
+        rows = rows_in(root, old.records, exact=old.manifest.exact)
+        images = Images(cameras, added['recording'] - len(old.recordings), added['stamp'])
+        describe_places(images, describer.describe_all, rows, progress)
         kept = _surviving(old.appearances, owners, indexes, rows, room)
-        for name, index in indexes.items():
-            index.write(technique_folder(root, name), rows[name], index, kept)
-        appearances = np.concatenate([old.appearances[kept], owners]).astype('<u4')
-        save(root, len(appearances), [{'appearances': appearances}])
-        digest = hashlib.sha256(f'{old.map_id} {found.identity}'.encode() + kept.tobytes())
-        identity = int.from_bytes(digest.digest()[:4], 'big')
-        dataclasses.replace(
-            old.manifest,
-            version=VERSION,
-            map_id=identity,
-            faults=dict(found.faults + Counter({_IN_DOUBT: doubtful})),
-            ancestors=old.lineage,
-            truth_checked=old.manifest.truth_checked or not old.ancestors,
-        ).write(root / MANIFEST)
+        write_indexes(old.records, rows, indexes, kept)
+        growth.drop(kept)
+        growth.write(root, old.manifest).write(root / MANIFEST)
     return Map(out)
 
 
+def _poses(source: Source) -> list[tuple[Stamp, Pose]]:
+    """Give the stamp and the camera's pose of each frame that has one."""
+    return [(each, pose) for each in source.stamps().tolist() if (pose := source.camera_pose(each))]
+
+
+def _witness(old: Map, places: Places, cameras: Sequence[Source], radius: float) -> Source:
+    """Choose the camera that is to check the truth: the one that most often looks as the map does.
+
+    It may be one of the map's own cameras that was not asked for, if the recording has that too.
+    """
+    candidates = list(cameras)
+    if cameras[0].mounting:
+        names = {each.camera for each in old.recordings} - {'', *(each.camera for each in cameras)}
+        others = (other_camera(cameras[0], name, old.origin) for name in sorted(names))
+        candidates += [each for each in others if each and each.mounting]
+
+    def overlap(source: Source) -> int:
+        return sum(len(places.near(p, radius, HEADING_TOLERANCE)) > 0 for _, p in _poses(source))
+
+    return max(candidates, key=overlap) if len(candidates) > 1 else candidates[0]
+
+
 def _assign(
-    old: Map, source: Source, frames: Iterable[tuple[Stamp, Pose]], radius: float
-) -> dict[Stamp, int]:
-    """Choose the frames to take: by stamp, each one's place, or `_NEW` if it is off the map."""
+    places: Places, frames: Iterable[tuple[Stamp, Pose]], radius: float
+) -> tuple[dict[Stamp, int], set[Stamp]]:
+    """Give, by stamp, the place that each frame is the nearest to, and the frames off the map."""
     nearest: dict[int, tuple[float, Stamp]] = {}
-    unmapped: dict[Stamp, int] = {}
-    last: Pose | None = None
+    unmapped: set[Stamp] = set()
     for stamp, pose in frames:
-        if len(near := old.places.near(pose, radius, HEADING_TOLERANCE)):
-            gaps = np.linalg.norm(old.places.positions[near] - pose[:3], axis=1)
+        if len(near := places.near(pose, radius, HEADING_TOLERANCE)):
+            gaps = np.linalg.norm(places.positions[near] - pose[:3], axis=1)
             place, candidate = int(near[gaps.argmin()]), (float(gaps.min()), stamp)
             nearest[place] = min(nearest.get(place, candidate), candidate)
-        elif old.sampling.takes(pose, last):
-            unmapped[stamp], last = _NEW, pose
-    if not nearest:
-        raise VprError(
-            f'no frame of {source.path} has a pose within {radius:g} m and 30° of a place of '
-            f"{old.path}: give truth in the map's frame, or raise --radius"
-        )
-    return unmapped | {stamp: place for place, (_, stamp) in nearest.items()}
+        else:
+            unmapped.add(stamp)
+    return {stamp: place for place, (_, stamp) in nearest.items()}, unmapped
 
 
 def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
@@ -153,24 +167,25 @@ def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
     for name, index in indexes.items():
         files.update(model_files(Path(), name, old.records[name]))
         files.update(technique_folder(Path(), name) / f'{array}.npy' for array in index.shared)
-    for file in files:
-        if (old.path / file).exists():  # Not every network has a GPU form.
-            (root / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(old.path / file, root / file)
+    copy_files(files, old.path, root)
 
 
-def _room(root: Path, indexes: dict[str, Index], places: int, megabytes: float | None) -> int:
+def _room(
+    root: Path, indexes: dict[str, Index], places: np.ndarray, megabytes: float | None
+) -> int:
     """Count the appearances that the new map may hold, beside the files written so far."""
     if not megabytes:
-        return _APPEARANCES * places
-    written = _SLACK + sum(file.stat().st_size for file in root.rglob('*') if file.is_file())
+        return _APPEARANCES * len(places)
+    files = (file for file in root.rglob('*') if file.is_file())
+    written = _SLACK + places.nbytes + sum(file.stat().st_size for file in files)
 
     def size(rows: int) -> int:
-        return written + 4 * rows + sum(index.bytes_for(rows) for index in indexes.values())
+        descriptors = sum(index.bytes_for(rows) for index in indexes.values())
+        return written + (4 + IMAGE.itemsize) * rows + descriptors
 
-    if size(places) > megabytes * 1e6:
+    if size(len(places)) > megabytes * 1e6:
         raise VprError(
-            f'one appearance of each place takes {math.ceil(size(places) / 1e5) / 10} MB, '
+            f'one appearance of each place takes {math.ceil(size(len(places)) / 1e5) / 10} MB, '
             f'more than --max-size {megabytes:g}'
         )
     return bisect.bisect(range(2**31), megabytes * 1e6, key=size) - 1

@@ -1,16 +1,14 @@
 """Changing the map that a robot's link leads to."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import SCRATCH
-from vpr_complement.core.records import Match, Pose, Similarities
-from vpr_complement.evaluation.truth_check import CAUSES, check_matches
-from vpr_complement.maps.layout import open_indexes
+from vpr_complement.evaluation.overlap_check import check_overlap
+from vpr_complement.evaluation.truth_check import CAUSES
 from vpr_complement.maps.link import previous
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
@@ -52,20 +50,9 @@ def _point(link: Path, target: Path) -> None:
 
 def _check_renewal(place_map: Map) -> None:
     """Compare a renewed map's later images with its first ones, as `vpr renew` does beforehand."""
-    owners, places = place_map.appearances.astype(int), place_map.places
+    owners = place_map.appearances.astype(int)
     # The rows from the first recording come first, in rising order of place.
     first = int(np.argmax(np.diff(owners, append=-1) <= 0)) + 1
-    indexes = open_indexes(place_map.path, place_map.records, len(owners))
-
-    def frames() -> Iterator[tuple[int, Pose, dict[str, Match]]]:
-        for row in range(first, len(owners)):
-            matches = {}
-            for name, index in indexes.items():
-                if found := index.compare(index.descriptor(row)):
-                    scores = np.full((2, len(places)), np.nan, np.float32)
-                    scores[:, owners[:first]] = np.array(found)[:, :first]
-                    matches[name] = Match(Similarities(*scores))
-            yield 0, places.pose(owners[row]), matches
-
-    if check_matches(places, places.default_radius, frames()).wrong:
+    check, _ = check_overlap(place_map, first, ((0, row) for row in range(first, len(owners))))
+    if check.wrong:
         raise VprError(f'{place_map.path} was renewed on wrong truth: {CAUSES}')

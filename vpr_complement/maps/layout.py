@@ -1,6 +1,7 @@
 """Where a map keeps each technique's files. Readers and writers all take their paths from here."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from vpr_complement.maps.manifest import Records, TechniqueRecord
@@ -46,6 +47,14 @@ def technique_files(root: Path, name: str, record: TechniqueRecord) -> Iterator[
     folder, index = technique_folder(root, name), INDEXES[record.index]
     yield from (folder / f'{array}.npy' for array in index.PER_ROW + index.SHARED + index.OPTIONAL)
     yield from (folder / CHECKSUMS, *model_files(root, name, record))
+
+
+def copy_files(names: Iterable[Path], source: Path, target: Path) -> None:
+    """Copy those of these files that one map has into another."""
+    for name in names:
+        if (source / name).exists():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / name, target / name)
 
 
 def open_indexes(root: Path, records: Records, rows: int) -> dict[str, Index]:

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from vpr_complement.core.files import write_json
 from vpr_complement.geometry.geodesy import Geodetic
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
+from vpr_complement.maps.recording import RecordingRecord
 from vpr_complement.runtime.traits import NetworkTraits
 
-VERSION = 2
+VERSION = 3
 
 _Record = TypeVar('_Record')
 
@@ -72,19 +73,22 @@ class MapManifest:
     origin: Geodetic | None
     """Where on Earth the poses are measured from, if they came as latitudes."""
     camera: str
+    """That of the first recording."""
     is_route: bool
     """Whether the places were taken one after another by a moving camera."""
     frames: int
-    """How many frames the recording had."""
+    """How many frames the recordings had, not counting those that renewed the map."""
     sampling: KeyframePolicy
     exact: bool
     techniques: Records
     faults: dict[str, int] = field(default_factory=dict)
     """How many frames were of no use, by cause."""
     ancestors: list[int] = field(default_factory=list)
-    """The ids of the maps that this one was renewed from, oldest first."""
+    """The ids of the maps that this one was renewed or grown from, oldest first."""
     truth_checked: bool = False
     """Whether the truth of every renewal was checked against its images."""
+    recordings: list[RecordingRecord] = field(default_factory=list)
+    """One for each recording and camera. A place's `recording` is an index into this list."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> 'MapManifest':
@@ -92,19 +96,29 @@ class MapManifest:
         parsed = {
             'map_id': int(content['map_id']),
             'origin': Geodetic(*content['origin']) if content['origin'] else None,
-            'sampling': KeyframePolicy(**content['sampling']),
+            'sampling': KeyframePolicy.from_json(content['sampling']),
             'techniques': records_from_json(content['techniques']),
+            'recordings': _recordings_from_json(content),
         }
         return _build(cls, content | parsed)
 
     def write(self, path: Path) -> None:
         """Write the manifest as JSON."""
-        write_json(path, dataclasses.asdict(self))
+        recordings = [each.as_json() for each in self.recordings]
+        write_json(path, dataclasses.asdict(self) | {'recordings': recordings})
 
 
 def records_from_json(content: dict[str, Any]) -> Records:
     """Read the records of several techniques."""
     return {name: TechniqueRecord.from_json(each) for name, each in content.items()}
+
+
+def _recordings_from_json(content: dict[str, Any]) -> list[RecordingRecord]:
+    """Read the recordings. Formats 1 and 2 list none, so all of theirs count as one."""
+    if 'recordings' in content:
+        return [_build(RecordingRecord, RecordingRecord.parsed(r)) for r in content['recordings']]
+    frames = None if content.get('ancestors') else content['frames']
+    return [RecordingRecord(content['camera'], frames)]
 
 
 def _build(kind: type[_Record], content: dict[str, Any]) -> _Record:

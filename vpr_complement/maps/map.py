@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,26 @@ import numpy as np
 from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import atomically, read_json
 from vpr_complement.core.output import OutputKind
-from vpr_complement.core.records import IDENTITY, Pose
+from vpr_complement.core.records import Pose
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.manifest import VERSION, MapManifest
+from vpr_complement.maps.recording import assumed_mounting
 
 MANIFEST = 'map.json'
-_PLACE_FILES = ('places.npy', 'appearances.npy', 'thumbnails.bin', 'thumbnail_offsets.npy')
+_PLACE_FILES = (
+    'places.npy',
+    'appearances.npy',
+    'images.npy',
+    'thumbnails.bin',
+    'thumbnail_offsets.npy',
+)
+IMAGE = np.dtype([('recording', '<i8'), ('stamp', '<i8')])
+
+
+def images_of(places: np.ndarray) -> np.ndarray:
+    """Give the recording and the stamp of these rows of places."""
+    return places[['recording', 'stamp']].astype(IMAGE)
 
 
 def _map_contents(folder: Path) -> Iterator[Path]:
@@ -43,27 +57,29 @@ def writing_thumbnails(root: Path) -> Iterator[Callable[[bytes], None]]:
     sizes = [0]
     with atomically(root / 'thumbnails.bin') as scratch, scratch.open('wb') as file:
         yield lambda jpeg: sizes.append(file.write(jpeg))
-    np.save(root / 'thumbnail_offsets.npy', np.cumsum(sizes).astype('<u8'))
+    with atomically(root / 'thumbnail_offsets.npy') as scratch:
+        np.save(scratch, np.cumsum(sizes).astype('<u8'))
+
+
+def _read_manifest(path: Path) -> MapManifest:
+    if not (path / MANIFEST).is_file():
+        if MAP.unfinished(path).is_dir():
+            raise VprError(f'the map {path} is unfinished; run the same vpr map again to resume')
+        raise VprError(f'there is no map at {path}; build one with: vpr map SOURCE --out {path}')
+    content = read_json(path / MANIFEST)
+    if content['version'] > VERSION:
+        raise VprError(f'the map {path} is from a newer release of vpr_complement; upgrade')
+    return MapManifest.from_json(content)
 
 
 class Map:
     """Places, and the record of each technique that has described them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, draft: MapManifest | None = None) -> None:
+        """Open a map. One that is still being written has no manifest but its `draft`."""
         self.path = path
-        if not (path / MANIFEST).is_file():
-            if MAP.unfinished(path).is_dir():
-                raise VprError(
-                    f'the map {path} is unfinished; run the same vpr map again to resume'
-                )
-            raise VprError(
-                f'there is no map at {path}; build one with: vpr map SOURCE --out {path}'
-            )
         with reading(path):
-            content = read_json(path / MANIFEST)
-            if content['version'] > VERSION:
-                raise VprError(f'the map {path} is from a newer release of vpr_complement; upgrade')
-            self.manifest = manifest = MapManifest.from_json(content)
+            self.manifest = manifest = draft or _read_manifest(path)
             self.places = Places(np.load(path / 'places.npy', allow_pickle=False))
             self._offsets = np.load(path / 'thumbnail_offsets.npy', allow_pickle=False)
             self.appearances = np.arange(len(self.places))
@@ -73,7 +89,18 @@ class Map:
         self.map_id, self.ancestors = manifest.map_id, manifest.ancestors
         self.frame_id, self.origin = manifest.frame_id or 'map', manifest.origin
         self.is_route, self.sampling = manifest.is_route, manifest.sampling
-        self.records = manifest.techniques
+        self.records, self.recordings = manifest.techniques, manifest.recordings
+
+    @cached_property
+    def images(self) -> np.ndarray:
+        """The recording and the stamp of the image that each row of descriptors was made from.
+
+        Version 0.2.0 did not note them when it renewed a map. There, the place's own stand in.
+        """
+        if self.ancestors and (self.path / 'images.npy').exists():
+            with reading(self.path):
+                return np.load(self.path / 'images.npy', allow_pickle=False)
+        return images_of(self.places.rows)[self.appearances]
 
     def choose(self, names: Iterable[str] | None = None) -> list[str]:
         """Check that the map holds these techniques, and sort them. None means all of them."""
@@ -99,8 +126,8 @@ class Map:
         return list(groups.values())
 
     def mounting_for(self, mounting: Pose | None, camera: str) -> Pose:
-        """Give the mounting to assume for a camera. Places hold the base's pose, so it is none."""
-        return IDENTITY
+        """Give the mounting to assume for a camera, from its own if known, or from the map's."""
+        return assumed_mounting(self.recordings, mounting, camera)
 
     def thumbnail(self, place: int) -> bytes:
         """Give a place's picture as a small JPEG."""

@@ -34,7 +34,7 @@ class Matcher:
                     index.verify()
         self._by_place = None
         """In a renewed map: the rows in order of place, and where each place's rows start."""
-        if place_map.ancestors:
+        if not np.array_equal(owners, np.arange(len(place_map.places))):
             order = np.argsort(owners, kind='stable')
             self._by_place = order, np.flatnonzero(np.diff(owners[order], prepend=-1))
 

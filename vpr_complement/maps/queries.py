@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.records import NOWHERE
+from vpr_complement.core.records import IDENTITY, NOWHERE, Pose
+from vpr_complement.geometry.planar import compose
 from vpr_complement.geometry.poses import odometry_in
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.detect import open_source
@@ -113,7 +114,15 @@ def check_truth(place_map: Map, truth_frame: TruthFrame, where: object, option: 
 
 
 def _is_the_maps_own(place_map: Map, source: Source) -> bool:
-    """Say whether this is the recording that the map was built from, whose frame is the map's."""
-    rows = place_map.places.rows
-    poses = (source.truth.at(int(stamp)) or NOWHERE for stamp in rows['stamp'])
-    return all(math.dist(a[:3], b[:3]) < 1e-6 for a, b in zip(poses, rows['pose'], strict=True))
+    """Say whether this is a recording that the map was built from, whose frame is the map's."""
+
+    def passes(rows: np.ndarray, mounting: Pose) -> bool:
+        poses = (compose(source.truth.at(int(each)) or NOWHERE, mounting) for each in rows['stamp'])
+        gaps = (math.dist(a[:3], b[:3]) for a, b in zip(poses, rows['pose'], strict=True))
+        return len(rows) > 0 and all(gap < 1e-6 for gap in gaps)
+
+    places = place_map.places
+    return any(
+        passes(places.rows[places.recordings == number], record.mounting or IDENTITY)
+        for number, record in enumerate(place_map.recordings)
+    )

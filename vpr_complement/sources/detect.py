@@ -63,11 +63,13 @@ def open_source(
     raise VprError(f'{path} holds no images and no bag{hint}')
 
 
-def open_sources(paths: Sequence[Path], options: SourceOptions) -> list[Source]:
-    """Open recordings whose poses are to be compared, about the first one's origin."""
+def open_sources(
+    paths: Sequence[Path], options: SourceOptions, origin: Geodetic | None = None
+) -> list[Source]:
+    """Open recordings whose poses are to be compared, about this origin or the first one's."""
     if options.truth and len(paths) > 1:
         raise VprError('--truth is the truth of one recording, and several were given')
-    first = open_source(paths[0], options)
+    first = open_source(paths[0], options, origin)
     return [first, *(open_beside(first, path, options) for path in paths[1:])]
 
 

@@ -134,7 +134,7 @@ class Trainer:
         from vpr_complement.training.finetune import FineTuner
 
         technique, settings = self._technique, self._settings
-        image = decode(next(self._keyframes[0].frames([0])).picture)
+        image = decode(next(self._keyframes[0].images.frames([0])).picture)
         if isinstance(technique, Gem):  # Enlarging thumbnails further costs time and adds nothing.
             # So each side is twice the image's, rounded up to ResNet's stride of 32, at most.
             sides = (min(SIDE, -(-length // 16) * 32) for length in image.shape[:2])
@@ -183,7 +183,7 @@ class Trainer:
 
     def _describe(self, work: Path) -> tuple[TechniqueRecord, list[Rows]]:
         """Describe every frame with the technique as it now is."""
-        self._technique = Fitter(work, self._keyframes[0], exact=False).fit(self._technique)
+        self._technique = Fitter(work, self._keyframes[0].images, exact=False).fit(self._technique)
         record = store(work, _NAME, self._technique)
         describe = Describer(work, {_NAME: record}).describe_all
         return record, self._gather(work / record.fingerprint[:16], describe, record.shape)
@@ -200,7 +200,7 @@ class Trainer:
         """Write what `describe` gives for every keyframe to disk, in a file for each recording."""
         files = [Rows(folder / str(n), shape, exact=False) for n in range(len(self._keyframes))]
         for each, rows in zip(self._keyframes, files, strict=True):
-            describe_places(each, describe, {_NAME: rows}, self._progress)
+            describe_places(each.images, describe, {_NAME: rows}, self._progress)
         return files
 
 

@@ -2,19 +2,17 @@
 
 import dataclasses
 import shutil
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from vpr_complement.core.cluster import workers
-from vpr_complement.core.errors import VprError
-from vpr_complement.core.files import read_json
-from vpr_complement.core.output import keep_apart, writing
-from vpr_complement.core.parallel import Mapper, Progress, silently
-from vpr_complement.core.settings import make_settings, refuse_unknown
+from vpr_complement.core.errors import VprError, choices
+from vpr_complement.core.files import read_json, write_json
+from vpr_complement.core.output import PLAN, writing
+from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.maps.building.describing import (
     Describer,
     describe_places,
@@ -22,17 +20,18 @@ from vpr_complement.maps.building.describing import (
     write_indexes,
 )
 from vpr_complement.maps.building.fitting import Fitter
+from vpr_complement.maps.building.growth import Growth
+from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
-from vpr_complement.maps.building.keyframes import Keyframes, select_keyframes
-from vpr_complement.maps.layout import open_indexes, technique_folder
+from vpr_complement.maps.building.recordings import Recording, each_camera, find_images
+from vpr_complement.maps.layout import copy_files, open_indexes, technique_folder
 from vpr_complement.maps.manifest import VERSION, MapManifest, Records
-from vpr_complement.maps.map import MANIFEST, MAP, Map, writing_thumbnails
-from vpr_complement.maps.naming import named_techniques, paths_in
+from vpr_complement.maps.map import MANIFEST, MAP, Map, reading
+from vpr_complement.maps.queries import check_source
 from vpr_complement.maps.record import store
-from vpr_complement.sources.detect import open_source
-from vpr_complement.sources.source import SourceOptions
+from vpr_complement.sources.detect import open_sources
+from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.sources.truth.right_places import benchmark_truth
-from vpr_complement.techniques.registry import DEFAULT_POOL
 from vpr_complement.techniques.technique import Technique
 
 _DRAFT = 'building.json'
@@ -40,81 +39,223 @@ _DRAFT = 'building.json'
 _REMEDY = 'choose another --out, or replace it with --overwrite'
 
 
-def build_map(
-    source: str | Path,
-    out: str | Path,
-    techniques: str | Sequence[str] | Mapping[str, Technique] | None = None,
-    *,
-    exact: bool = False,
-    no_poses: bool = False,
-    allow_faults: bool = False,
-    overwrite: bool = False,
-    scheduler: str | None = None,
-    progress: Progress = silently,
-    **settings: Any,
-) -> Map:
-    """Build a map, finish one that was interrupted, or add techniques to one of the same recording.
+@dataclass(frozen=True)
+class MapBuilder:
+    """What `vpr map` was asked to do.
 
-    This is `vpr map`. Techniques are written as after `--techniques`, in one text or as a list,
-    or are given ready-made by name. Every other flag is a keyword, such as `spacing=2` or
-    `image_topic='/front/image'`.
+    It works in a folder that starts out with hard links to the old map's files. So a file that the
+    old map has is always replaced, and never written into.
     """
-    refuse_unknown(settings, KeyframePolicy, SourceOptions)
-    source, out, inputs = Path(source), Path(out), []
-    if not isinstance(techniques, Mapping):
-        techniques = techniques or DEFAULT_POOL
-        listed = techniques if isinstance(techniques, str) else ','.join(map(str, techniques))
-        techniques = named_techniques(listed)
-        inputs = paths_in(listed)
-    is_given = settings.get('spacing') is not None or settings.get('turn') is not None
-    policy = make_settings(KeyframePolicy, settings) if is_given else None
-    recording = open_source(source, make_settings(SourceOptions, settings))
-    located = not no_poses and (recording.truth.has_poses() or not benchmark_truth(source))
-    if overwrite:
-        keep_apart(out, source, settings.get('truth'), *inputs)
-    if located:
-        recording.require_truth()
-    output = writing(out, MAP, overwrite=overwrite, resume=True, extend=True)
-    with workers(scheduler) as mapper, output as root:
-        manifest = _earlier_manifest(root, out)
-        new = [name for name in techniques if not _holds(manifest, name, techniques[name], out)]
-        for name in new:
-            techniques[name].check()
 
-        # Choose the places, or find the frames of those that the map has already.
-        select = partial(
-            select_keyframes, recording, located=located, progress=progress, mapper=mapper
-        )
-        if manifest:
-            stamps = np.load(root / 'places.npy', allow_pickle=False)['stamp']
-            _check_settings(manifest, policy, out, exact=exact)
-            keyframes = select(set(stamps.tolist()), allow_faults=True)
-            if (keyframes.identity, len(recording)) != (manifest.map_id, manifest.frames):
-                raise VprError(f'{out} was built from another recording than {source}; {_REMEDY}')
-        else:
-            policy = policy or KeyframePolicy.default(recording, exact=exact)
-            with writing_thumbnails(root) as add:
-                keyframes = select(
-                    policy, keep=lambda _, jpeg: add(jpeg), allow_faults=allow_faults
+    out: Path
+    techniques: Mapping[str, Technique]
+    policy: KeyframePolicy | None
+    add: bool
+    exact: bool
+    no_poses: bool
+    allow_faults: bool
+    overwrite: bool
+    check_truth: Callable[[Map, np.ndarray, Source], None]
+    """Refuses a recording, given the map and the rows of descriptors that it has there."""
+    mapper: Mapper
+    progress: Progress
+
+    def build(self, paths: Sequence[Path], options: SourceOptions) -> None:
+        """Make the map hold these recordings and the techniques."""
+        out = self.out
+        with writing(out, MAP, overwrite=self.overwrite, resume=True, extend=True) as root:
+            old = Map(out) if (out / MANIFEST).exists() and not self.overwrite else None
+            if not old and (self.add or not paths):
+                raise VprError(f'there is no finished map at {out} to add to')
+            given = _open(paths, options, old)
+            fresh = [each for each in given if not old or each.rows_in(old) is None]
+            if old and fresh and not self.add:
+                raise VprError(
+                    f'{out} was built from another recording than {fresh[0].source.path}; if it '
+                    f'is of the same site and in the same frame, give --add; otherwise {_REMEDY}'
                 )
-            np.save(root / 'places.npy', keyframes.places.rows)
-            manifest = _new_manifest(keyframes, policy, exact=exact, located=located)
+            resumed = self._resume(root, old, fresh)
+            manifest = resumed or (old.manifest if old else None)
+            new = [
+                name
+                for name, each in self.techniques.items()
+                if not _holds(manifest, name, each, out)
+            ]
+            for name in new:
+                self.techniques[name].check()
+            if earlier := Map(root, resumed) if resumed else old:
+                self._check_unchanged(earlier, given)
+            if fresh and not resumed:
+                with _or_start_again(root):
+                    write_json(root / PLAN, [each.digest for each in fresh])
+                    manifest = self._choose_places(root, old, fresh)
+                    manifest.write(root / _DRAFT)
+            assert manifest
+            draft = self._describe(Map(root, manifest), old, given, new)
+            with _or_start_again(root):
+                for each in fresh:
+                    if (rows := each.rows_in(draft)) is not None and rows[0]:
+                        self.check_truth(draft, rows, each.source)
+            _with_present_paths(draft.manifest, given).write(root / MANIFEST)
 
-        # Fit the new techniques. Each replaces any older one of its name.
-        fitter = Fitter(root, keyframes, exact=manifest.exact)
-        for name in progress(new, 'Fitting techniques', len(new)):
-            manifest.techniques.pop(name, None)
-            manifest.write(root / _DRAFT)
-            shutil.rmtree(technique_folder(root, name), ignore_errors=True)
-            manifest.techniques[name] = store(root, name, fitter.fit(techniques[name]))
-            manifest.write(root / _DRAFT)
+    def _resume(self, root: Path, old: Map | None, fresh: list[Recording]) -> MapManifest | None:
+        """Give the manifest of an interrupted build of the same recordings, if there is one.
 
-        # Describe the places. A technique that was fitted but is no longer asked for is left out.
-        done = {name: each for name, each in manifest.techniques.items() if each.descriptor_bytes}
-        if fitted := {name: manifest.techniques[name] for name in techniques if name not in done}:
-            done |= _describe(root, keyframes, fitted, mapper, progress, exact=manifest.exact)
-        dataclasses.replace(manifest, version=VERSION, techniques=done).write(root / MANIFEST)
-    return Map(out)
+        Unfinished work on adding other recordings to a map is given up.
+        """
+        plan = read_json(root / PLAN) if (root / PLAN).exists() else []
+        has_draft = (root / _DRAFT).exists()
+        if plan == [each.digest for each in fresh]:
+            return MapManifest.from_json(read_json(root / _DRAFT)) if has_draft else None
+        if plan and has_draft and not old:
+            raise VprError(
+                f'{self.out} is an unfinished map of another recording; repeat that command, '
+                f'{_REMEDY}'
+            )
+        if plan or has_draft:
+            _empty(root)
+            copy_files(MAP.files_in(self.out) if old else [], self.out, root)
+        return None
+
+    def _check_unchanged(self, place_map: Map, given: list[Recording]) -> None:
+        """Refuse to go on with a map whose places were chosen or stored otherwise than is asked."""
+        stored, exact = place_map.sampling, place_map.manifest.exact
+        if self.policy not in (None, stored) or (self.exact and not exact):
+            raise VprError(
+                f'{self.out} was built with other settings '
+                f'({stored}, {"with" if exact else "without"} --exact); {_REMEDY}'
+            )
+        for each in given:
+            if each.has_moved(place_map):
+                raise VprError(
+                    f'{self.out} was built from {each.source.path} with other poses; {_REMEDY}'
+                )
+
+    def _choose_places(self, root: Path, old: Map | None, fresh: list[Recording]) -> MapManifest:
+        """Write the old places and those of the new recordings, and give the manifest so far."""
+        sources = [each.source for each in fresh]
+        first = sources[0]
+        located = not self.no_poses and (first.truth.has_poses() or not benchmark_truth(first.path))
+        if (old or len(fresh) > 1) and not (located and (not old or old.places.located)):
+            raise VprError('recordings can share a map only if all of them have poses')
+        for source in sources if located else ():
+            source.require_truth()
+            if old:
+                check_source(old, source, overridden=bool(source.options.truth_frame))
+        before = old.manifest if old else self._empty_manifest(first)
+        frames = {each for each in (before.frame_id, *(s.frame_id for s in sources)) if each}
+        if len(frames) > 1:
+            raise VprError(
+                f'the poses of the recordings are in different frames: {choices(frames)}'
+            )
+
+        growth = Growth(old, self.mapper, self.progress)
+        growth.faults.update(before.faults)
+        with growth.thumbnails(root):
+            for each in fresh:
+                growth.align(each.source)
+                growth.require_known_direction(each.source)
+                default = KeyframePolicy.default(each.source, exact=before.exact)
+                policy = self.policy or (old.sampling if old and each.source.is_route else default)
+                growth.take(each, policy, located=located, allow_faults=self.allow_faults)
+        return dataclasses.replace(
+            growth.write(root, before),
+            frame_id=min(frames, default=None),
+            is_route=before.is_route and located and all(each.is_route for each in sources),
+            frames=before.frames + sum(map(len, sources)),
+            techniques=dict(before.techniques),
+        )
+
+    def _empty_manifest(self, first: Source) -> MapManifest:
+        return MapManifest(
+            version=VERSION,
+            map_id=0,
+            frame_id=None,
+            origin=first.local.origin,
+            camera=first.camera,
+            is_route=True,
+            frames=0,
+            sampling=self.policy or KeyframePolicy.default(first, exact=self.exact),
+            exact=self.exact,
+            techniques={},
+        )
+
+    def _describe(self, draft: Map, old: Map | None, given: list[Recording], new: list[str]) -> Map:
+        """Give every row a descriptor by every technique, and give the map as it then is."""
+        root, manifest, count = draft.path, draft.manifest, len(draft.appearances)
+        records = dict(manifest.techniques)
+        kept = {n: each for n, each in records.items() if each.descriptor_bytes and n not in new}
+
+        # A technique that was fitted but is no longer asked for is left out.
+        if wanted := [name for name in self.techniques if name not in kept]:
+            images = find_images(draft, given)
+            fitter = Fitter(root, images, exact=manifest.exact)
+            for name in self.progress(new, 'Fitting techniques', len(new)):
+                records.pop(name, None)  # It replaces any older technique of its name.
+                dataclasses.replace(manifest, techniques=records).write(root / _DRAFT)
+                shutil.rmtree(technique_folder(root, name), ignore_errors=True)
+                records[name] = store(root, name, fitter.fit(self.techniques[name]))
+                dataclasses.replace(manifest, techniques=records).write(root / _DRAFT)
+            self._index(draft, images, {name: records[name] for name in wanted})
+        if old and kept and count > len(old.appearances):
+            self._index(draft, find_images(draft, given, len(old.appearances)), kept, old)
+
+        added = {
+            name: dataclasses.replace(records[name], descriptor_bytes=index.descriptors[0].nbytes)
+            for name, index in open_indexes(root, {n: records[n] for n in wanted}, count).items()
+        }
+        return Map(root, dataclasses.replace(manifest, version=VERSION, techniques=kept | added))
+
+    def _index(self, draft: Map, images: Images, records: Records, old: Map | None = None) -> None:
+        """Describe images, and store their descriptors after those of the old map, if any."""
+        with reading(self.out):
+            older = open_indexes(old.path, records, len(old.appearances)) if old else {}
+        rows = rows_in(draft.path, records, exact=draft.manifest.exact)
+        describer = Describer(draft.path, records, self.mapper)
+        describe_places(images, describer.describe_all, rows, self.progress)
+        write_indexes(records, rows, older)
+
+
+def _open(paths: Sequence[Path], options: SourceOptions, old: Map | None) -> list[Recording]:
+    """Open each camera of each recording once, recording by recording."""
+    origin = old.origin if old else None
+    cameras = [open_sources(paths, each, origin) for each in each_camera(options) if paths]
+    recordings: dict[str, Recording] = {}
+    for sources in zip(*cameras, strict=True):
+        for each in map(Recording, sources):
+            if (first := recordings.setdefault(each.digest, each)) is not each:
+                raise VprError(
+                    f'{each.source.path} {each.source.camera}'.strip()
+                    + f' has the very images of {first.source.path}; give each recording once'
+                )
+    return list(recordings.values())
+
+
+def _with_present_paths(manifest: MapManifest, given: list[Recording]) -> MapManifest:
+    """Note where the recordings that were given now lie."""
+    present = {each.digest: each.record() for each in given}
+    recordings = [
+        dataclasses.replace(each, path=now.path, options=now.options)
+        if (now := present.get(each.digest or ''))
+        else each
+        for each in manifest.recordings
+    ]
+    return dataclasses.replace(manifest, recordings=recordings)
+
+
+@contextmanager
+def _or_start_again(root: Path) -> Iterator[None]:
+    """Leave nothing to resume if the block refuses a recording."""
+    try:
+        yield
+    except VprError:
+        _empty(root)
+        raise
+
+
+def _empty(root: Path) -> None:
+    shutil.rmtree(root)
+    root.mkdir()
 
 
 def _holds(manifest: MapManifest | None, name: str, technique: Technique, out: Path) -> bool:
@@ -136,67 +277,3 @@ def _holds(manifest: MapManifest | None, name: str, technique: Technique, out: P
             'choose another name or another --out, or replace the map with --overwrite'
         )
     return False
-
-
-def _earlier_manifest(root: Path, out: Path) -> MapManifest | None:
-    """Give the manifest of an interrupted build, or else of the map that is being extended."""
-    manifest = Map(root).manifest if (root / MANIFEST).exists() else None
-    if (root / _DRAFT).exists():
-        manifest = MapManifest.from_json(read_json(root / _DRAFT))
-    if manifest and manifest.ancestors:
-        raise VprError(
-            f'{out} is a renewed map, whose images are of several recordings; '
-            'add techniques to the first map, and renew that again'
-        )
-    return manifest
-
-
-def _check_settings(
-    manifest: MapManifest, policy: KeyframePolicy | None, out: Path, *, exact: bool
-) -> None:
-    """Refuse to go on with a map whose places were chosen or stored otherwise than is asked."""
-    stored = manifest.sampling
-    if policy not in (None, stored) or (exact and not manifest.exact):
-        raise VprError(
-            f'{out} was built with other settings '
-            f'(--spacing {stored.spacing:g} --turn {stored.turn:g}, '
-            f'{"with" if manifest.exact else "without"} --exact); {_REMEDY}'
-        )
-
-
-def _new_manifest(
-    keyframes: Keyframes, policy: KeyframePolicy, *, exact: bool, located: bool
-) -> MapManifest:
-    source = keyframes.source
-    return MapManifest(
-        version=VERSION,
-        map_id=keyframes.identity,
-        frame_id=source.frame_id,
-        origin=source.local.origin,
-        camera=source.camera,
-        is_route=source.is_route and located,
-        frames=len(source),
-        sampling=policy,
-        exact=exact,
-        techniques={},
-        faults=dict(keyframes.faults),
-    )
-
-
-def _describe(
-    root: Path,
-    keyframes: Keyframes,
-    records: Records,
-    mapper: Mapper,
-    progress: Progress,
-    *,
-    exact: bool,
-) -> Records:
-    """Describe and index the places, and give the records with their descriptors' sizes."""
-    rows = rows_in(root, records, exact=exact)
-    describe_places(keyframes, Describer(root, records, mapper).describe_all, rows, progress)
-    write_indexes(records, rows)
-    return {
-        name: dataclasses.replace(records[name], descriptor_bytes=index.descriptors[0].nbytes)
-        for name, index in open_indexes(root, records, len(keyframes.places)).items()
-    }

@@ -8,10 +8,11 @@ import numpy as np
 
 from vpr_complement.core.parallel import Mapper, Portable, Progress, in_parallel
 from vpr_complement.core.records import Frame
-from vpr_complement.maps.building.keyframes import Keyframes
+from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.layout import INDEXES, technique_folder
 from vpr_complement.maps.manifest import Records
 from vpr_complement.maps.record import Loader
+from vpr_complement.maps.search.index import Index
 from vpr_complement.maps.search.rows import Rows
 from vpr_complement.runtime.batching import frames_to_fill
 from vpr_complement.sources.pixels import decode
@@ -55,10 +56,10 @@ def rows_in(root: Path, records: Records, *, exact: bool) -> dict[str, Rows]:
 
 
 def describe_places(
-    keyframes: Keyframes, describe: Describe, rows: Mapping[str, Rows], progress: Progress
+    images: Images, describe: Describe, rows: Mapping[str, Rows], progress: Progress
 ) -> None:
     """Append the descriptors of the places that the files lack."""
-    count = len(keyframes.places)
+    count = len(images)
     done = min(count, *map(len, rows.values()))
     with ExitStack() as stack:
         files = {}
@@ -66,16 +67,25 @@ def describe_places(
             each.path.parent.mkdir(parents=True, exist_ok=True)
             files[name] = stack.enter_context(each.path.open('ab'))
             files[name].truncate(done * each.row_bytes)
-        described = describe(keyframes.frames(range(done, count)))
+        described = describe(images.frames(range(done, count)))
         for descriptors in progress(described, 'Describing places', count - done):
             for name, file in files.items():
                 file.write(descriptors[name].astype(rows[name].dtype).tobytes())
 
 
-def write_indexes(records: Records, rows: Mapping[str, Rows]) -> None:
-    """Turn each technique's appended descriptors into its index, in the same folder."""
+def write_indexes(
+    records: Records,
+    rows: Mapping[str, Rows],
+    older: Mapping[str, Index] | None = None,
+    kept: np.ndarray | None = None,
+) -> None:
+    """Turn each technique's appended descriptors into its index, in the same folder.
+
+    They follow the rows of its `older` index: all of them, or those that the mask `kept` marks.
+    """
 
     def write(name: str) -> None:
-        INDEXES[records[name].index].write(rows[name].path.parent, rows[name])
+        before = older[name] if older else None
+        INDEXES[records[name].index].write(rows[name].path.parent, rows[name], before, kept)
 
     list(in_parallel(write, records))

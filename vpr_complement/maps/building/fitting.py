@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.top_k import spread
-from vpr_complement.maps.building.keyframes import Keyframes
+from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.layout import network_file
 from vpr_complement.runtime.processors import Processors
 from vpr_complement.runtime.quantization.compiler import compile_network, ranks_alike
@@ -20,10 +20,10 @@ _CALIBRATION = 32
 
 
 class Fitter:
-    """Fits techniques on some keyframes, and compiles their networks into a map's folder."""
+    """Fits techniques on some images, and compiles their networks into a map's folder."""
 
-    def __init__(self, root: Path, keyframes: Keyframes, *, exact: bool) -> None:
-        self._root, self._keyframes, self._exact = root, keyframes, exact
+    def __init__(self, root: Path, images: Images, *, exact: bool) -> None:
+        self._root, self._images, self._exact = root, images, exact
         self._processors = Processors()
         self._samples: dict[int, list[View]] = {}
 
@@ -40,7 +40,7 @@ class Fitter:
 
     def _sample(self, count: int) -> list[View]:
         if count not in self._samples:
-            frames = self._keyframes.frames(spread(range(len(self._keyframes.places)), count))
+            frames = self._images.frames(spread(range(len(self._images)), count))
             self._samples[count] = list(
                 in_parallel(lambda frame: View(shrink(decode(frame.picture), _SAMPLE_SIDE)), frames)
             )

@@ -58,10 +58,13 @@ class Index(ABC):
     ) -> None:
         """Store descriptors: in 8 bits, or in fp32 for an exact map.
 
-        When a map is renewed, the rows of `older` that the mask `kept` marks are copied first.
+        When a map grows, the rows of `older` come first: all, or those that the mask `kept` marks.
         """
         if older:
             older.verify()  # Otherwise damaged rows would be given fresh checksums.
+            kept = np.ones(len(older.descriptors), bool) if kept is None else kept
+        for path in cls._paths(folder):
+            path.unlink(missing_ok=True)  # It may be a hard link to a file of the older index.
         shared = older.shared if older else cls._fit(rows)
         for name, array in shared.items():
             save(folder, len(array), [{name: array}])
