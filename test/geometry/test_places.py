@@ -24,3 +24,11 @@ def test_a_heading_tolerance_spares_places_of_unknown_yaw():
 def test_nothing_is_near_without_positions():
     assert not len(Places.without_poses(3).near(Pose(0, 0), 1))
     assert not len(Places.from_poses([Pose(0, 0)]).near(Pose(math.nan, math.nan), 1))
+
+
+@given(st.permutations(range(12)))
+def test_the_spacing_goes_by_recording_and_stamp_whatever_the_order_of_rows(order):
+    poses = [Pose(2.0 * (n % 6), 0.1 * (n // 6)) for n in range(12)]
+    places = Places.from_poses(poses, [n % 6 for n in range(12)], [n // 6 for n in range(12)])
+    assert Places(places.rows[list(order)]).spacing == 2
+    assert Places.from_poses([Pose(3.0 * n, 0) for n in order]).spacing == 3

@@ -19,7 +19,7 @@ from vpr_complement.techniques.methods.hog import Hog
 def test_places_are_sampled_by_travel(tmp_path):
     drive = [0, 0, 0.4, 0.9, 1, 1.5, 2.25, 2.25, 3.25]
     write_drive(tmp_path / 'ref', Street(5), ((x, clear) for x in drive))
-    vpr('map', tmp_path / 'ref', '--out', tmp_path / 'map', '--techniques', 'hog')
+    vpr('map', tmp_path / 'ref', '--out', tmp_path / 'map', '--techniques', 'hog', '--spacing', 1)
     assert Map(tmp_path / 'map').places.positions[:, 0].tolist() == [0, 1, 2.25, 3.25]
     vpr('map', tmp_path / 'ref', '--out', tmp_path / 'exact', '--techniques', 'hog', '--exact')
     assert len(Map(tmp_path / 'exact').places) == len(drive)

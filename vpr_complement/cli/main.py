@@ -16,7 +16,7 @@ from vpr_complement.core.parallel import keep_freed_memory
 COMMANDS = {
     'demo': 'map, replay and report on a built-in synthetic route',
     'techniques': 'list the techniques, their weights, and whether each is ready',
-    'inspect': 'say what a recording holds, what is wrong with it, and what to run next',
+    'inspect': 'say what a recording or a map holds, and what is wrong with it',
     'doctor': 'say whether this installation can run the nodes, and what to mend',
     'map': 'build a map from a recording, or add techniques to one',
     'evaluate': 'score a recording against a map, without ROS',

@@ -31,8 +31,8 @@ class Growth:
     def __init__(self, old: Map | None, mapper: Mapper, progress: Progress) -> None:
         self._old, self._mapper, self._progress = old, mapper, progress
         self.rows = old.places.rows.copy() if old else np.zeros(0, PLACE)
-        self.appearances = old.appearances if old else np.zeros(0, int)
-        self.images = old.images if old else np.zeros(0, IMAGE)
+        self.appearances: np.ndarray = old.appearances if old else np.zeros(0, int)
+        self.images: np.ndarray = old.images if old else np.zeros(0, IMAGE)
         self.recordings = list(old.recordings) if old else []
         self.faults: Counter[str] = Counter()
         self._identities = [old.map_id] if old else []

@@ -99,7 +99,7 @@ class Recording:
             not self._was_at(place_map, place)
             for number, record in enumerate(place_map.recordings)
             if record.digest == self.digest
-            for place in np.flatnonzero(place_map.places.recordings == number)
+            for place in np.flatnonzero(place_map.places.recordings == number).tolist()
         )
 
     def _was_at(self, place_map: Map, place: int) -> bool:
