@@ -36,8 +36,11 @@ def chosen(metres, images):
     return select_keyframes(source, KeyframePolicy.default(source)).places.positions[:, 0]
 
 
-@pytest.mark.parametrize(('pixels_a_metre', 'least', 'most'), [(50, 0.05, 0.15), (10, 0.3, 0.6), (1, 1, 1.1)])
+@pytest.mark.parametrize(
+    ('pixels_a_metre', 'least', 'most'), [(50, 0.08, 0.2), (10, 0.4, 1), (1, 1, 1.1)]
+)
 def test_the_nearer_the_scene_the_denser_the_places(pixels_a_metre, least, most):
+    """A place is due once the wall has moved by about one of its squares, or after a metre."""
     metres = np.arange(0, 4, 0.02)
     images = [WALL[:, round(x * pixels_a_metre) :][:, :64].copy() for x in metres]
     steps = np.diff(chosen(metres, images)).round(6)

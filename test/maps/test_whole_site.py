@@ -103,13 +103,18 @@ def test_a_mapped_rear_camera_localizes_a_drive_the_other_way(site, tmp_path):
 
 
 def test_the_mounting_is_the_querys_or_else_the_maps_and_is_never_guessed():
-    front, rear = (RecordingRecord(n, 1, mounting=c.mounting) for n, c in ((AHEAD, FRONT), (BEHIND, REAR)))
+    front, rear = (
+        RecordingRecord(n, 1, mounting=c.mounting) for n, c in ((AHEAD, FRONT), (BEHIND, REAR))
+    )
     own, old = Pose(1, 0, 0, 0.5), RecordingRecord(AHEAD, 1)
     assert assumed_mounting([old], own, AHEAD) == IDENTITY
     assert assumed_mounting([front, rear], own, AHEAD) == own
     assert assumed_mounting([front, rear], None, 'rear/image_raw') == REAR.mounting
     assert assumed_mounting([front, front], None, '/image') == FRONT.mounting
-    for recordings, name in (([front, rear], '/image'), ([front, dataclasses.replace(front, mounting=own)], AHEAD)):
+    for recordings, name in (
+        ([front, rear], '/image'),
+        ([front, dataclasses.replace(front, mounting=own)], AHEAD),
+    ):
         with pytest.raises(VprError, match='camera_mounting'):
             assumed_mounting(recordings, None, name)
 
@@ -124,6 +129,7 @@ def test_cameras_without_a_mounting_cannot_share_a_map(site, tmp_path, monkeypat
 def test_a_recording_is_added_only_when_asked_and_once(site, one_way, tmp_path):
     before, first = files(one_way), Map(one_way)
     vpr('evaluate', one_way, site / 'east', '--image-topic', AHEAD, '--out', tmp_path / 'run')
+    vpr('report', tmp_path / 'run', '--out', tmp_path / 'report')
     vpr('swap', tmp_path / 'current', site / 'one_way')
     command = 'map', site / 'on', site / 'apart', site / 'west', '--image-topic', AHEAD
     assert 'give --add' in refusal(*command, '--out', one_way, '--techniques', 'relief')
@@ -138,8 +144,17 @@ def test_a_recording_is_added_only_when_asked_and_once(site, one_way, tmp_path):
     vpr(*command, '--add', '--out', one_way)
     assert files(one_way) == after
     vpr('swap', tmp_path / 'current', one_way)
-    selection = '--selection', tmp_path / 'run/learnt.yaml'
-    vpr('localize', one_way, site / 'apart', '--image-topic', AHEAD, *selection, '--out', tmp_path / 'r')
+    selection = '--selection', tmp_path / 'report/selection.yaml'
+    vpr(
+        'localize',
+        one_way,
+        site / 'apart',
+        '--image-topic',
+        AHEAD,
+        *selection,
+        '--out',
+        tmp_path / 'r',
+    )
 
 
 @pytest.mark.parametrize('step', ['Choosing places', 'Describing places', 'Checking the truth'])
@@ -230,7 +245,9 @@ def test_a_rear_camera_with_no_mounting_cannot_renew_a_map(site, tmp_path, monke
 
 
 @pytest.mark.parametrize('topic', [AHEAD, BEHIND])
-def test_a_map_of_base_poses_takes_its_mounting_from_a_newer_recording(site, tmp_path, monkeypatch, topic):
+def test_a_map_of_base_poses_takes_its_mounting_from_a_newer_recording(
+    site, tmp_path, monkeypatch, topic
+):
     with monkeypatch.context() as patch:
         as_in_version_0_2(patch)
         old = build_map(site / 'east', tmp_path, 'relief', image_topic=AHEAD)

@@ -15,6 +15,7 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically, read_json, write_json
 from vpr_complement.core.output import PLAN, check_plan
 from vpr_complement.core.parallel import Mapper, Progress
+from vpr_complement.core.records import IDENTITY
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.evaluation.figures import Figures
 from vpr_complement.longterm.cell import PLACES, Cell, places_in, score
@@ -233,9 +234,8 @@ def _key(source: Source) -> str:
     """Name a recording by its files and its poses, so that one that changes is read again."""
     root = source.path.resolve()
     states = (file.stat() for file in (root, *root.rglob('*')) if file.is_file())
-    return _digest(
-        [str(root), sum(s.st_size + s.st_mtime_ns for s in states), source.truth.known()]
-    )
+    key = [str(root), sum(s.st_size + s.st_mtime_ns for s in states), source.truth.known()]
+    return _digest(key + [source.mounting] * (source.mounting not in (None, IDENTITY)))
 
 
 def _date_of(source: Source) -> date:
