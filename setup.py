@@ -65,6 +65,7 @@ setup(
         # Third-party builds of Jazzy, for machines without a ROS distribution.
         'ros': ['ros-jazzy-rclpy[fastrtps]==7.1.6', 'ros-jazzy-common-interfaces==5.3.6'],
         'test': [
+            'evo',
             'faiss-cpu',
             'hypothesis',
             'import-linter',
