@@ -8,6 +8,7 @@ from support import figures, read_csv, summary, vpr
 
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.sources.synthetic.bag_writer import write_bag
+from vpr_complement.sources.synthetic.camera import FRONT
 from vpr_complement.sources.synthetic.drive import Drive
 from vpr_complement.sources.synthetic.site import Site
 
@@ -19,9 +20,9 @@ DRIVEN = replace(MAPPED, offset=0.05, speed=1.3, seed=1)
 def site(tmp_path_factory):
     """A map, and another drive as a bag with truth, as a bag without, and localized."""
     root, scene = tmp_path_factory.mktemp('site'), Site()
-    write_bag(root / 'mapped', scene, MAPPED)
-    write_bag(root / 'true', scene, DRIVEN)
-    write_bag(root / 'bare', scene, DRIVEN, truth=False)
+    write_bag(root / 'mapped', scene, MAPPED, [FRONT])
+    write_bag(root / 'true', scene, DRIVEN, [FRONT])
+    write_bag(root / 'bare', scene, DRIVEN, [FRONT], truth=False)
     vpr('map', root / 'mapped', '--out', root / 'map', '--techniques', 'hog,relief')
     printed = vpr('localize', root / 'map', root / 'bare', '--out', root / 'run')
     assert f'Poses: {summary(root / "run")["poses"]["share"]:.1%} of the frames' in printed
