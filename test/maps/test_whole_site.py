@@ -11,7 +11,7 @@ from support import files, read_csv, refusal, summary, vpr
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import IDENTITY, Pose
-from vpr_complement.maps.map import Map
+from vpr_complement.maps.map import MAP, Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.recording import RecordingRecord, assumed_mounting
 from vpr_complement.pipeline.mapping import build_map
@@ -179,6 +179,14 @@ def test_an_interrupted_addition_leaves_the_map_whole_and_resumes(site, one_way,
     add('on', one_way)
     add('on', direct)
     assert files(one_way) == files(direct)
+
+
+def test_a_recording_is_added_with_its_own_spacing_after_a_half_cleared_attempt(site, one_way):
+    MAP.unfinished(one_way).mkdir()
+    before = len(Map(one_way).places)
+    grown = build_map(site / 'apart', one_way, add=True, image_topic=AHEAD, spacing=2)
+    assert grown.places.positions[before:, 0] == pytest.approx([0.2, 2.2, 4.2, 6.2])
+    assert finds_its_own_images(grown, 'relief')
 
 
 def test_a_technique_is_added_from_wherever_the_recordings_are(site, tmp_path):

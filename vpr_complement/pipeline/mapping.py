@@ -92,7 +92,7 @@ def _check_truth(progress: Progress, place_map: Map, rows: np.ndarray, source: S
     if overlapping >= _MUCH_OVERLAP and not check.confirmed:
         findings.append(
             f'{overlapping} of its places lie on earlier ones, and no stretch of them looks the '
-            'same; check that it is of the same site, in the same frame'
+            'same, so its truth is unconfirmed; make sure that it is of this site and frame'
         )
     for finding in findings:
         logging.getLogger(__name__).warning('vpr: %s: %s', source.path, finding)

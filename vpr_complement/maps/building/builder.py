@@ -1,6 +1,7 @@
 """Building a map: choose places, fit the techniques, describe the places. Each step resumes."""
 
 import dataclasses
+import filecmp
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -87,7 +88,7 @@ class MapBuilder:
                 self._check_unchanged(earlier, given)
             if fresh and not resumed:
                 with _or_start_again(root):
-                    write_json(root / PLAN, [each.digest for each in fresh])
+                    write_json(root / PLAN, self._plan(fresh))
                     manifest = self._choose_places(root, old, fresh)
                     manifest.write(root / _DRAFT)
             assert manifest
@@ -105,8 +106,8 @@ class MapBuilder:
         """
         plan = read_json(root / PLAN) if (root / PLAN).exists() else []
         has_draft = (root / _DRAFT).exists()
-        if plan == [each.digest for each in fresh]:
-            return MapManifest.from_json(read_json(root / _DRAFT)) if has_draft else None
+        if has_draft and plan == self._plan(fresh):
+            return MapManifest.from_json(read_json(root / _DRAFT))
         if plan and has_draft and not old:
             raise VprError(
                 f'{self.out} is an unfinished map of another recording; repeat that command, '
@@ -114,13 +115,20 @@ class MapBuilder:
             )
         if plan or has_draft:
             _empty(root)
-            copy_files(MAP.files_in(self.out) if old else [], self.out, root)
+        if old:  # Giving up may itself have been interrupted, so this is always checked.
+            names = list(map(str, MAP.files_in(self.out)))
+            _, changed, missing = filecmp.cmpfiles(self.out, root, names)
+            copy_files(map(Path, changed + missing), self.out, root)
         return None
+
+    def _plan(self, fresh: list[Recording]) -> list[str]:
+        """Name the recordings that are being taken in, and any settings of their own."""
+        return [each.digest for each in fresh] + [str(self.policy)] * bool(fresh and self.add)
 
     def _check_unchanged(self, place_map: Map, given: list[Recording]) -> None:
         """Refuse to go on with a map whose places were chosen or stored otherwise than is asked."""
         stored, exact = place_map.sampling, place_map.manifest.exact
-        if self.policy not in (None, stored) or (self.exact and not exact):
+        if (self.policy not in (None, stored) and not self.add) or (self.exact and not exact):
             raise VprError(
                 f'{self.out} was built with other settings '
                 f'({stored}, {"with" if exact else "without"} --exact); {_REMEDY}'
@@ -254,6 +262,7 @@ def _or_start_again(root: Path) -> Iterator[None]:
 
 
 def _empty(root: Path) -> None:
+    (root / _DRAFT).unlink(missing_ok=True)  # What is left without it is never resumed.
     shutil.rmtree(root)
     root.mkdir()
 
