@@ -1,5 +1,6 @@
 """Bad input, what is never overwritten, and the package's shape."""
 
+import json
 import os
 import re
 import shutil
@@ -110,15 +111,10 @@ def test_without_a_hub_the_demo_says_so_and_its_selection_still_changes(tmp_path
     ):
         assert words in printed
     out = tmp_path / 'vpr_demo/1'
-    assert (
-        len(
-            {
-                frame.answer.selection.techniques
-                for frame in list(RunLog(out / 'synthetic_street'))[50:]
-            }
-        )
-        > 1
-    )
+    frames = list(RunLog(out / 'synthetic_site'))
+    assert len({frame.answer.selection.techniques for frame in frames[50:]}) > 1
+    poses = json.loads((out / 'synthetic_site/summary.json').read_text())['poses']
+    assert (poses['share'] > 0.5, poses['right']) == (True, 1)
     assert (out / 'report/report.html').exists()
 
 

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
@@ -14,7 +15,11 @@ from vpr_complement.core.files import atomically
 from vpr_complement.core.output import OutputKind
 from vpr_complement.report.output import PAGE
 from vpr_complement.ros.launch.supervisor import has_ros
-from vpr_complement.sources.synthetic.demo import CONDITIONS, METRES, render_demo
+from vpr_complement.sources.synthetic.bag_writer import write_bag
+from vpr_complement.sources.synthetic.camera import FRONT
+from vpr_complement.sources.synthetic.light import DAY, DUSK, FOG, GLARE
+from vpr_complement.sources.synthetic.routes import DRIVES, MAPPING
+from vpr_complement.sources.synthetic.site import Site
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
 
 _MARKER = 'SYNTHETIC.txt'
@@ -22,6 +27,10 @@ _NOTICE = 'vpr demo rendered these images. They show no real place.\n'
 _DEMO = OutputKind(
     'demo', _MARKER, lambda out: [out / _MARKER] * ((out / _MARKER).read_text() == _NOTICE)
 )
+_MAPPING_RATE, _QUERY_RATE = 1.0, 2.5
+"""Frames a second, which are few so that the demo is soon over."""
+_EASIER_QUERY = replace(DRIVES['query'], offset=0.0, lights=(DAY, DUSK, DUSK, GLARE, FOG))
+"""Without networks, the robot must keep to the mapped line. Its long dusk changes the best pair."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,29 +39,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Do what a user would, on a rendered route, showing each command."""
+    """Do what a user would, on the synthetic site, showing each command."""
     out: Path = arguments.out or _unused(Path('vpr_demo'))
     _DEMO.check(out, overwrite=arguments.overwrite or not (out / 'report' / PAGE).exists())
     again = ['--overwrite'] * (out / _MARKER).exists()  # Each step replaces only its own output.
     out.mkdir(parents=True, exist_ok=True)
     with atomically(out / _MARKER) as scratch:
         scratch.write_text(_NOTICE)
-    weather = ', '.join(condition.__name__ for condition in CONDITIONS)
-    print(f'Rendering a synthetic street of {METRES} m: clear to map, then {weather}', flush=True)
-    render_demo(out / 'reference', out / 'query')
-    pool = '--techniques', ','.join(_pool())
-    _vpr(map_command, out / 'reference', '--out', out / 'map', *pool, *again)
+    pool, place_map, result = _pool(), out / 'map', out / 'synthetic_site'
+    _record(out, networks=pool == list(DEFAULT_POOL))
+    bags = (out / name for name in MAPPING)
+    _vpr(map_command, *bags, '--out', place_map, '--techniques', ','.join(pool), *again)
     if not has_ros():
         print('ROS 2 is not installed (see the [ros] extra), so the graph runs in one process.')
-    _vpr(
-        replay if has_ros() else evaluate,
-        out / 'map',
-        out / 'query',
-        '--out',
-        out / 'synthetic_street',
-        *again,
+    _vpr(replay if has_ros() else evaluate, place_map, out / 'query', '--out', result, *again)
+    _vpr(report, result, '--out', out / 'report', *again)
+
+
+def _record(out: Path, *, networks: bool) -> None:
+    """Write a bag of each drive, with the front camera alone."""
+    drives = {name: replace(DRIVES[name], rate=_MAPPING_RATE) for name in MAPPING}
+    drives['query'] = replace(DRIVES['query'] if networks else _EASIER_QUERY, rate=_QUERY_RATE)
+    print(
+        'Rendering a synthetic site: three drives by day to map it, and a fourth with other turns '
+        'in changing light',
+        flush=True,
     )
-    _vpr(report, out / 'synthetic_street', '--out', out / 'report', *again)
+    site = Site()
+    for name, drive in drives.items():
+        write_bag(out / name, site, drive, [FRONT])
 
 
 def _unused(folder: Path) -> Path:

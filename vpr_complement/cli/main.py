@@ -14,7 +14,7 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import keep_freed_memory
 
 COMMANDS = {
-    'demo': 'map, replay and report on a built-in synthetic route',
+    'demo': 'map, replay and report on a built-in synthetic site',
     'techniques': 'list the techniques, their weights, and whether each is ready',
     'inspect': 'say what a recording or a map holds, and what is wrong with it',
     'doctor': 'say whether this installation can run the nodes, and what to mend',
