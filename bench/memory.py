@@ -10,7 +10,7 @@ import cv2
 import psutil
 
 from bench.data import CACHE, print_table
-from vpr_complement.sources.synthetic.street import Street
+from bench.street import Street
 
 _START, _PERIOD = 1_420_000_000_000_000, 90_000
 _LAP = 100

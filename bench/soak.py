@@ -25,6 +25,7 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image, PointCloud2
 
 from bench.data import print_table
+from bench.street import Street, clear, write_drive
 from vpr_complement.core.files import read_json
 from vpr_complement.core.records import Pose
 from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
@@ -39,8 +40,6 @@ from vpr_complement.ros.launch.isolation import private_domain
 from vpr_complement.ros.launch.supervisor import Supervisor, running
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import Raw, decode, shrink
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.cohog import CoHog
 from vpr_complement.techniques.methods.hog import Hog
 

@@ -8,9 +8,8 @@ from hypothesis import settings
 from support import DATA, needs, vpr
 from threadpoolctl import threadpool_limits
 
+from bench.street import Street, clear, fog, swerving, write_drive
 from vpr_complement.runtime.cache import cache_folder
-from vpr_complement.sources.synthetic.demo import clear, fog, swerving, write_drive
-from vpr_complement.sources.synthetic.street import Street
 
 # Tests that move our own cache must not move the hub's with it.
 os.environ.setdefault('HF_HOME', str(cache_folder().with_name('huggingface')))

@@ -7,7 +7,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from vpr_complement.sources.synthetic.street import Street
+from bench.street import Street
 
 START = datetime(2015, 1, 1, 12, tzinfo=timezone.utc)
 PERIOD = 100_000

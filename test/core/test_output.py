@@ -15,9 +15,8 @@ import pytest
 from recordings import drive, pose
 from support import ROOT, figures, files, refusal, start_vpr, summary, until, vpr
 
+from bench.street import Street, clear, write_drive
 from vpr_complement.core.output import OutputKind, writing
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 
 COMMANDS = ['map', 'evaluate', 'import', 'report', 'bag', 'train', 'longterm', 'renew']
 MARKERS = ['map.json', 'report.html', 'log.sqlite', 'metadata.yaml', 'technique.json']

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import line, noisy_scores, read_csv, refusal, summary, vpr
 
+from bench.street import Street, clear, write_drive
 from vpr_complement.core.records import Match, Pose, Similarities
 from vpr_complement.evaluation.truth_check import check_matches
 from vpr_complement.maps.map import Map
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 
 LENGTH = 100
 

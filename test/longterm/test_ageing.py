@@ -9,6 +9,7 @@ from robot import Camera, robot
 from support import files, line, listing, refusal, summary, vpr
 from traversals import write_traversal
 
+from bench.street import Street, clear, write_drive
 from vpr_complement.core.records import FrameRequest, Truth
 from vpr_complement.evaluation import evaluator
 from vpr_complement.evaluation.evaluator import Evaluator, describe_run
@@ -24,8 +25,6 @@ from vpr_complement.pipeline.pipeline import Pipeline
 from vpr_complement.ros.codecs.statuses import decode_statistics
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 
 REBUILT = range(40, 70)
 

@@ -5,14 +5,13 @@ import shutil
 import pytest
 from support import files, refusal, start_vpr, until, vpr
 
+from bench.street import Street, clear, write_drive
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Pose
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.map import MAP, Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.pipeline.mapping import build_map
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.hog import Hog
 
 

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from bench.street import Street, fog
 from vpr_complement.core.top_k import top
 from vpr_complement.maps.search import regions, vectors
 from vpr_complement.maps.search.distances import L1Index
 from vpr_complement.maps.search.regions import RegionIndex
 from vpr_complement.maps.search.rows import Rows
 from vpr_complement.maps.search.vectors import VectorIndex
-from vpr_complement.sources.synthetic.demo import fog
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.cohog import CoHog
 from vpr_complement.techniques.technique import unit
 from vpr_complement.techniques.view import View

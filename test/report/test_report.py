@@ -11,9 +11,8 @@ import pytest
 import yaml
 from support import ROOT, needs, read_csv, refusal, summary, vpr
 
+from bench.street import Street, clear, write_drive
 from vpr_complement.evaluation.run_log import RunLog
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 
 HOSTILE = '=1+1 <img src=x onerror=alert(1)> $x^$'
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from onnxruntime.datasets import get_example
 
+from bench.street import Street, write_drive
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.maps.building.describing import Describer
@@ -28,8 +29,6 @@ from vpr_complement.runtime.session import Session
 from vpr_complement.runtime.traits import NetworkTraits, gpu_file
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.synthetic.demo import write_drive
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.view import View
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from bench.street import Street
 from vpr_complement.maps.layout import network_file
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.quantization import compiler
 from vpr_complement.runtime.session import Session
 from vpr_complement.runtime.traits import NetworkTraits
 from vpr_complement.runtime.weights import InMemory
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
 

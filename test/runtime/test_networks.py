@@ -10,6 +10,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from support import start_vpr, summary
 
+from bench.street import Street
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.maps.layout import network_file
 from vpr_complement.maps.map import Map
@@ -19,7 +20,6 @@ from vpr_complement.runtime.export import exported
 from vpr_complement.runtime.quantization import compiler
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.backbones import DINOV2_TOKENS, RESNET50_TRUNK
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.registry import TECHNIQUES

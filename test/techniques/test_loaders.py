@@ -13,12 +13,12 @@ import weight_files as files
 from scipy import ndimage, special
 from support import ROOT, needs, refusal, summary, vpr
 
+from bench.street import Street
 from vpr_complement.core.errors import VprError
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.naming import named_techniques
 from vpr_complement.runtime.export import module_of
 from vpr_complement.runtime.torch_hub import HUB_FILES, REVISIONS
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.regionvlad import strongest_regions
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.technique import unit

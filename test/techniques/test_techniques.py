@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
+from bench.street import Street
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.methods.cohog import _local_entropy
 from vpr_complement.techniques.methods.gradients import tile_histograms
 from vpr_complement.techniques.methods.hog import Hog

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from support import files, line, refusal, start_vpr, summary, until, vpr
 
+from bench.street import Street, clear, write_drive
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Pose
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.map import Map
-from vpr_complement.sources.synthetic.demo import clear, write_drive
-from vpr_complement.sources.synthetic.street import Street
 from vpr_complement.techniques.technique import unit, whiten
 from vpr_complement.training.pairs import Pairs
 from vpr_complement.training.whitening import learn_whitening

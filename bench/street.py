@@ -1,4 +1,11 @@
-"""A synthetic street, seen sideways from a passing robot. It is the same on every machine."""
+"""A flat synthetic street, seen sideways, for tests and benchmarks that need only a line of places.
+
+It is the same on every machine, and far quicker to render than the product's synthetic site.
+"""
+
+import csv
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -85,3 +92,40 @@ class Street:
         cv2.rectangle(self._strip, (x + 11, y - 22), (x + 37, y - 12), paint, -1)
         for wheel in (11, 39):
             cv2.circle(self._strip, (x + wheel, y), 6, (25, 25, 25), -1, cv2.LINE_AA)
+
+
+Condition = Callable[[Street, float, np.random.Generator], np.ndarray]
+
+
+def clear(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
+    """Render the street as it was mapped."""
+    return street.view(metres)
+
+
+def swerving(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
+    """Render it from another lane, with the camera knocked askew."""
+    return street.view(metres + random.uniform(-0.4, 0.4), roll=random.uniform(-3, 3), tilt=62)
+
+
+def fog(street: Street, metres: float, random: np.random.Generator) -> np.ndarray:
+    """Render it through drifting fog."""
+    return (0.07 * street.view(metres) + 180 + 10 * _patches(random)[..., :1]).astype(np.uint8)
+
+
+def _patches(random: np.random.Generator) -> np.ndarray:
+    return cv2.resize(random.random((3, 5, 3)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
+
+
+def write_drive(folder: Path, street: Street, frames: Iterable[tuple[float, Condition]]) -> None:
+    """Write frames taken at 10 Hz, each at a point along the street and in a condition."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    with (folder / 'poses.csv').open('w', newline='') as file:
+        table = csv.writer(file)
+        table.writerow(['image', 'stamp', 'x', 'y', 'yaw'])
+        for index, (metres, condition) in enumerate(frames):
+            name = f'{index:04}.jpg'
+            (folder / name).write_bytes(
+                cv2.imencode('.jpg', condition(street, metres, random))[1].tobytes()
+            )
+            table.writerow([name, f'{1_700_000_000 + index / 10:.1f}', f'{metres:.3f}', 0, 0])
