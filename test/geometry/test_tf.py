@@ -242,7 +242,8 @@ def test_robots_that_the_camera_does_not_tell_apart_are_a_choice(bag, tmp_path):
 
 def test_another_base_is_suggested_and_another_root_is_read(bag, tmp_path):
     path = bag('/image', ('/tf', 'map', 'r1/odom', 1), ('/tf', 'r1/odom', 'r1/base_link', 0))
-    assert '--base-frame r1/base_link' in refusal('map', path, '--out', tmp_path / 'map')
+    refused = refusal('map', path, '--techniques', 'hog', '--out', tmp_path / 'map')
+    assert '--base-frame r1/base_link' in refused
     assert json.loads(vpr('inspect', path, '--json'))['next'].endswith('--base-frame r1/base_link')
     assert position(path, base_frame='r1/base_link') == (2, 1)
     path = bag('/image', ('/tf', 'world', 'kinect', 4))

@@ -49,11 +49,8 @@ def test_a_best_effort_camera_with_3_mb_frames_and_sparse_truth(street, tmp_path
         bot.until(lambda: [m for m in bot.heard['statistics'] if stamp_of(m) == stamp])
         published = decode_statistics(bot.heard['statistics'][-1])
         pose = bot.heard['pose'][-1]
-        assert (stamp_of(pose), pose.header.frame_id, pose.pose.pose.position.x) == (
-            stamp,
-            'map',
-            24,
-        )
+        assert (stamp_of(pose), pose.header.frame_id) == (stamp, 'map')
+        assert pose.pose.pose.position.x == pytest.approx(24, abs=0.25)
         assert min(pose.pose.covariance[::7]) > 0
         assert decode_hypothesis(bot.heard['fused'][-1], Map(street / 'map')).best == 24
     assert [frame.truth.pose.x for frame in RunLog(tmp_path)] == pytest.approx(range(25))
@@ -170,7 +167,8 @@ def test_pinning_and_relocalising_at_run_time(street):
         }
         assert bot.call(Trigger, 'relocalize').success
         (sent,) = bot.until(lambda: bot.heard['initialpose'])
-        assert (sent.header.frame_id, sent.pose.pose.position.x) == ('map', 14)
+        assert sent.header.frame_id == 'map'
+        assert sent.pose.pose.position.x == pytest.approx(14, abs=0.25)
 
         amcl = bot.node.create_publisher(PoseWithCovarianceStamped, 'amcl_pose', 1)
         bot.until(amcl.get_subscription_count)

@@ -245,6 +245,7 @@ def test_a_gpu_that_fails_to_load_is_reported_once_unless_it_was_hidden(monkeypa
     assert warning.endswith('on the GPU: the driver is too old; it runs on the CPU instead')
 
 
+@pytest.mark.networks
 def test_a_map_records_its_networks_traits_and_is_not_searched_for_them(
     street, tmp_path, monkeypatch
 ):
