@@ -51,11 +51,11 @@ def megabytes(folder):
 def test_the_changed_stretch_is_named_and_no_other(site, told):
     place_map = Map(site / 'map')
     places, matcher, scoring = place_map.places, Matcher(place_map), ScoringSettings()
-    watcher = Evaluator(describe_run(place_map, '', scoring, route=True), places)
-    pipeline, ground_truth = (
-        Pipeline(Estimator(Selector(len(places), ['hog']), places, 2.0), watcher),
-        GroundTruthMatcher(places, scoring),
-    )
+    mounting = open_source(site / 'soon').mounting
+    watcher = Evaluator(describe_run(place_map, '', scoring, route=True, mounting=mounting), places)
+    estimator = Estimator(Selector(len(places), ['hog']), places, 2.0, mounting=mounting)
+    pipeline = Pipeline(estimator, watcher)
+    ground_truth = GroundTruthMatcher(places, scoring, mounting)
     for name in ('soon', 'newer', 'later'):
         assert name == 'later' or not watcher.staleness.problems()
         source = open_source(site / name)

@@ -145,6 +145,9 @@ def test_a_traversal_scores_alike_from_its_folder_its_bag_and_the_live_graph(tmp
     for name, (command, source) in runs.items():
         vpr(command, tmp_path / 'map', source, '--out', tmp_path / name)
         assert figures(tmp_path / name) == figures(tmp_path / 'folder')
-        assert errors([frame.truth.pose for frame in RunLog(tmp_path / name)]).max() < 0.01
+        # The log holds the pose of the camera, which looks 71° to the left.
+        cameras = [frame.truth.pose for frame in RunLog(tmp_path / name)]
+        cars = [pose._replace(yaw=pose.yaw - math.radians(71)) for pose in cameras]
+        assert errors(cars).max() < 0.01
     assert summary(tmp_path / 'live')['queries'] == 26
     assert 18 / 26 <= summary(tmp_path / 'live')['techniques']['hog']['recall_at_1'] < 1
