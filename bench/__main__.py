@@ -8,7 +8,7 @@ import sys
 from vpr_complement.core.parallel import keep_freed_memory
 
 NAMES = ['networks', 'whole', 'search', 'camera', 'gpu', 'techniques', 'training', 'memory']
-NAMES += ['pose_files', 'tf', 'fusion', 'robustness', 'report', 'live', 'soak']
+NAMES += ['pose_files', 'tf', 'fusion', 'localization', 'robustness', 'report', 'live', 'soak']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.
 keep_freed_memory()  # As vpr and the nodes do.

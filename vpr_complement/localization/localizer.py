@@ -16,19 +16,14 @@ from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose, inverse
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.localization.camera_faults import CameraMonitor
-from vpr_complement.localization.confidence import (
-    Confidence,
-    ConfidenceModel,
-    Levels,
-    log_ratio,
-    probability,
-)
+from vpr_complement.localization.confidence import CONFIDENCE, Confidence, probability
+from vpr_complement.localization.levels import Levels, log_ratio
 from vpr_complement.localization.odometry import CameraOdometry
 from vpr_complement.localization.tracker import Track, Tracker, TrackerModel
 from vpr_complement.maps.match_statistics import MatchStatistics, far_distance
 from vpr_complement.maps.place_graph import PlaceGraph
 
-TRACKER, CONFIDENCE = TrackerModel(), ConfidenceModel()
+TRACKER = TrackerModel()
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Localizer:
         self._statistics = defaultdict(lambda: assumed, statistics or {})
         self._graph = PlaceGraph(places)
         self._tracker = Tracker(self._graph, radius, TRACKER)
-        self._confidence = Confidence(self._graph, radius, CONFIDENCE)
+        self._confidence = Confidence(self._graph, radius)
         self._camera, self._odometry = CameraMonitor(), CameraOdometry(mounting)
         self._track: Track | None = None
 
@@ -77,7 +72,7 @@ class Localizer:
     ) -> Fix | None:
         """Place the robot. `fused` is of the selected hypotheses, and `odometry` is the base's."""
         self._camera.observe(hypotheses, odometry)
-        levels = Levels.of({n: hypotheses[n] for n in selected}, self._statistics, CONFIDENCE)
+        levels = Levels.of({n: hypotheses[n] for n in selected}, self._statistics)
         if not self._route:
             return None if fused.best is None else self._alone(fused.best, levels)
 
@@ -89,8 +84,9 @@ class Localizer:
         if self._camera.unchanged and motion is None:
             self._tracker.skip(stamp)
         else:
-            held = self._confidence.established and motion is not None
-            shortlist = self._without_look_alikes(shortlist, levels.reach, motion)
+            if motion is None:
+                shortlist = self._without_look_alikes(shortlist, levels.reach)
+            held = motion is not None and self._confidence.holds
             self._track = self._tracker.update(stamp, shortlist, motion, held=held)
             if not (self._track and self._track.continues):
                 self._confidence.restart()
@@ -104,14 +100,10 @@ class Localizer:
         confidence = self._confidence.update(stamp / SECOND, track, levels, travel)
         return self._fix(track.place, confidence, track.pose, track.covariance)
 
-    def _without_look_alikes(
-        self, shortlist: Shortlist, reach: float, motion: np.ndarray | None
-    ) -> Shortlist:
-        """Hide far places from an established track, for as long as the images allow it."""
+    def _without_look_alikes(self, shortlist: Shortlist, reach: float) -> Shortlist:
+        """Hide far places from an established track, for as long as it matches about as well."""
         graph, track, (places, logits) = self._graph, self._track, shortlist
-        if track is None or not self._confidence.established:
-            return shortlist
-        if motion is not None:  # The track cannot be born anywhere else.
+        if track is None or not self._confidence.support.established:
             return shortlist
         height, stride = graph.heights[track.place], graph.stride(track.place)
         near = graph.separation(track.pose, height, places, stride) <= far_distance(reach)
@@ -124,7 +116,7 @@ class Localizer:
         same = self._places.around(place, self._radius) if self._places.located else [place]
         own = among(frame.places, np.asarray(same))
         level, rival = frame.levels[own].max(initial=0), frame.levels[~own].max(initial=0)
-        confidence = probability(log_ratio(level, rival, CONFIDENCE) / 2, CONFIDENCE)
+        confidence = probability(CONFIDENCE.single_frame * log_ratio(level, rival))
         # The error is taken to spread evenly over the radius and the heading tolerance.
         position = max(self._radius**2 / 3, 1e-4)
         covariance = np.diag([position, position, HEADING_TOLERANCE**2 / 3])

@@ -8,7 +8,7 @@ import numpy as np
 
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.fusion.repeats import Shortlist, cosine
-from vpr_complement.geometry.poses import wrap
+from vpr_complement.geometry.poses import HEADING_TOLERANCE, wrap
 from vpr_complement.localization.mixture import POSE, SPEED, Mixture, outer
 from vpr_complement.localization.motion import Motion, MotionModel
 from vpr_complement.maps.place_graph import GRAPH, PlaceGraph, difference
@@ -32,7 +32,9 @@ class TrackerModel:
     shared_power: float = 3.0
     """That share falls with this power of the cosine between the shortlists."""
     kidnap: float = 0.03
-    """The chance on a new view that the camera is somewhere else. It covers the model's faults."""
+    """The chance on a new view that the camera is somewhere else. It covers the prior's faults."""
+    kidnap_with_odometry: float = 0.001
+    """The same with odometry, which seldom loses a track."""
     distinct: float = 0.5
     """It falls by up to this much more where a frame singles out one place. Seeing such a view
     again means a standstill, whereas a tunnel looks the same at any speed."""
@@ -97,7 +99,7 @@ class Tracker:
     ) -> Track | None:
         """Move on to a frame, and weigh its places and logits.
 
-        `odometry` is the camera's motion since the frame before. `held` rules out a kidnapping.
+        `odometry` is the camera's motion since the last frame. `held` rules out every other track.
         """
         graph, model = self._graph, self._model
         frames, likeness = self._motion.elapsed(stamp), cosine(shortlist, self._shortlist)
@@ -121,8 +123,11 @@ class Tracker:
         prior = self._moved_to(prior, nearest)
         if odometry is None:
             prior = prior.scaled(self._on_map(prior))
-        if not held:
-            prior = prior.scaled((1 - model.kidnap * (1 - shared)) ** max(frames, 1))
+        if held:
+            prior = prior.scaled(prior.lineage)
+        else:
+            kidnap = model.kidnap if odometry is None else model.kidnap_with_odometry
+            prior = prior.scaled((1 - kidnap * (1 - shared)) ** max(frames, 1))
         anywhere = 0.0 if held else max(total - prior.weights.sum(), 0)
 
         noise = self._match_covariances(places)
@@ -154,7 +159,7 @@ class Tracker:
     def _likelihood_ratios(self, logits: np.ndarray) -> np.ndarray:
         """Give each listed place's likelihood, over that of a place that is not listed."""
         model, count = self._model, len(self._graph)
-        odds = np.exp(np.minimum(model.sharpness * logits, 50))
+        odds = np.exp(np.clip(model.sharpness * logits, 0, 50))
         mean_odds = (odds.sum() + count - len(odds)) / count
         floor = mean_odds * model.uninformative / (1 - model.uninformative)
         return np.asarray((floor + odds) / (floor + 1))
@@ -234,8 +239,6 @@ class Tracker:
 
     def _track(self) -> Track | None:
         """Sum up the components around the likeliest pose, and mark them as its lineage."""
-        from scipy.special import ndtr
-
         graph, mixture, radius = self._graph, self._mixture, self._radius
         if not len(mixture.weights):
             return None
@@ -259,7 +262,9 @@ class Tracker:
         ahead, apart = graph.tangents[mixture.places, :2], np.hypot(*errors[:, :2].T)
         variances = np.einsum('ni,nij,nj->n', ahead, mixture.covariances[:, :2, :2], ahead)
         deviations = np.sqrt(np.maximum(variances, 1e-12))
-        inside = ndtr((radius - apart) / deviations) - ndtr((-radius - apart) / deviations)
+        inside = _within(radius, apart, deviations)
+        turns = np.sqrt(mixture.covariances[:, 2, 2])
+        inside *= _within(HEADING_TOLERANCE, errors[:, 2], turns)
         place = int(graph.nearest(pose[None], heights[[centre]])[0])
         continues = bool(shares @ mixture.lineage > 0.5)
         self._mixture = mixture._replace(lineage=members.astype(float))
@@ -267,3 +272,10 @@ class Tracker:
         return Track(
             pose, covariance, place, float(self._aside(place)), float(weights @ inside), continues
         )
+
+
+def _within(limit: float, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Give the probabilities that normal errors lie within a limit, either way."""
+    from scipy.special import ndtr  # Slow to import, and most nodes have no tracker.
+
+    return np.asarray(ndtr((limit - means) / deviations) - ndtr((-limit - means) / deviations))

@@ -31,6 +31,7 @@ from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.building.recordings import Recording, each_camera, other_camera
 from vpr_complement.maps.layout import copy_files, model_files, open_indexes, technique_folder
 from vpr_complement.maps.map import IMAGE, MANIFEST, MAP, Map, reading
+from vpr_complement.maps.match_statistics import with_statistics
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.maps.search.index import Index
 from vpr_complement.maps.search.rows import Rows
@@ -119,7 +120,7 @@ def renew(
         kept = _surviving(old.appearances, owners, indexes, rows, room)
         write_indexes(old.records, rows, indexes, kept)
         growth.drop(kept)
-        growth.write(root, old.manifest).write(root / MANIFEST)
+        with_statistics(root, growth.write(root, old.manifest)).write(root / MANIFEST)
     return Map(out)
 
 

@@ -87,6 +87,8 @@ class MapManifest:
     """The ids of the maps that this one was renewed or grown from, oldest first."""
     truth_checked: bool = False
     """Whether the truth of every renewal was checked against its images."""
+    match_statistics: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By technique: the fields of its `MatchStatistics`. The maps of version 0.2.0 have none."""
     recordings: list[RecordingRecord] = field(default_factory=list)
     """One for each recording and camera. A place's `recording` is an index into this list."""
 

@@ -1,8 +1,9 @@
 """What a technique's matches look like on a map, measured from the map's own images."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from vpr_complement.core.records import TOP_K
 from vpr_complement.core.top_k import top
 from vpr_complement.maps.layout import open_indexes
+from vpr_complement.maps.manifest import MapManifest
 from vpr_complement.maps.map import Map, reading
 from vpr_complement.maps.place_graph import PlaceGraph
 from vpr_complement.maps.search.index import Index
@@ -20,13 +22,14 @@ class MeasurementModel:
     """How the statistics are measured, and what stands in for them."""
 
     samples: int = 64
-    """Places that serve as queries. A median of so many is within a tenth of that of all."""
-    far: float = 10.0
-    """Steps. A place that is further away than this shows another scene, on most maps."""
+    """Places that serve as queries. So a measurement costs as much as searching for 64 frames."""
+    far: tuple[float, ...] = (10.0, 20.0, 40.0)
+    """Steps. On most maps, a place beyond the first shows another scene. The others are tried in
+    turn on a map whose places are denser."""
     far_per_reach: float = 2.0
-    """Where places are dense, another scene begins at this many times the reach."""
-    rounds: int = 3
-    """How often the far distance may be widened."""
+    """Another scene begins no nearer than this many times the reach."""
+    same_scene: float = 1.5
+    """In far distances. If the best far place is usually this near, it shows the same scene."""
     independent_places: int = 300
     """Calibration makes scores nearly normal. Among more places than this, the tail of normal
     scores is lighter than that of any technique that was measured."""
@@ -58,12 +61,53 @@ class MatchStatistics:
 
 def far_distance(reach: float) -> float:
     """Give the number of steps beyond which a place shows another scene."""
-    return max(MEASUREMENT.far, MEASUREMENT.far_per_reach * reach)
+    return max(MEASUREMENT.far[0], MEASUREMENT.far_per_reach * reach)
 
 
 def statistics_of(place_map: Map, names: Iterable[str]) -> dict[str, MatchStatistics]:
-    """Measure those of these techniques that the map holds."""
-    records = {name: place_map.records[name] for name in names if name in place_map.records}
+    """Give the statistics of those of these techniques that the map holds.
+
+    A map from before they were stored is measured now.
+    """
+    held, stored = set(names) & set(place_map.records), place_map.manifest.match_statistics
+    with reading(place_map.path):
+        known = {name: MatchStatistics(**stored[name]) for name in held & set(stored)}
+    return known | _measure_map(place_map, held - set(stored))
+
+
+def with_statistics(root: Path, manifest: MapManifest) -> MapManifest:
+    """Measure every technique of a map that is being written, and give its manifest with that."""
+    measured = _measure_map(Map(root, manifest), manifest.techniques)
+    return replace(manifest, match_statistics={n: asdict(each) for n, each in measured.items()})
+
+
+def measure(graph: PlaceGraph, similarities: Callable[[int], np.ndarray | None]) -> MatchStatistics:
+    """Measure a technique, given a way to score every place against one place's image."""
+    everywhere = np.arange(len(graph))
+    found: dict[float, list[tuple[float, ...]]] = {far: [] for far in MEASUREMENT.far}
+    evenly = np.unique(np.linspace(0, len(graph) - 1, MEASUREMENT.samples, dtype=int))
+    for place in graph.order[evenly].tolist():
+        if (scores := similarities(place)) is not None:
+            pose, height = graph.poses[place], graph.heights[place]
+            steps = graph.separation(pose, height, everywhere, graph.stride(place))
+            for far, samples in found.items():
+                samples.extend(filter(None, [_leave_out(scores, steps, far)]))
+
+    measured = MatchStatistics.assumed(len(graph))
+    for far, samples in found.items():
+        if samples:
+            chance, reach, rival = np.median(samples, axis=0).tolist()
+            chance = max(chance, _normal_chance(len(graph)))
+            measured = MatchStatistics(round(chance, 2), round(reach, 2))
+            if far_distance(reach) <= far and rival > MEASUREMENT.same_scene * far:
+                break
+    return measured
+
+
+def _measure_map(place_map: Map, names: Collection[str]) -> dict[str, MatchStatistics]:
+    if not names:
+        return {}
+    records = {name: place_map.records[name] for name in sorted(names)}
     graph, owners = PlaceGraph(place_map.places), place_map.appearances
     # In a renewed map, a place's first appearance stands for it.
     rows = np.unique(owners, return_index=True)[1]
@@ -77,38 +121,19 @@ def statistics_of(place_map: Map, names: Iterable[str]) -> dict[str, MatchStatis
         return {name: measure(graph, partial(similarities, each)) for name, each in indexes.items()}
 
 
-def measure(graph: PlaceGraph, similarities: Callable[[int], np.ndarray | None]) -> MatchStatistics:
-    """Measure a technique, given a way to score every place against one place's image."""
-    everywhere, samples = np.arange(len(graph)), []
-    for place in graph.order[
-        np.unique(np.linspace(0, len(graph) - 1, MEASUREMENT.samples, dtype=int))
-    ]:
-        if (scores := similarities(int(place))) is not None:
-            pose, height = graph.poses[place], graph.heights[place]
-            steps = graph.separation(pose, height, everywhere, graph.stride(place))
-            samples.append((scores, steps.astype(np.float32)))
+def _leave_out(scores: np.ndarray, steps: np.ndarray, far: float) -> tuple[float, ...] | None:
+    """Give one image's chance level, its reach, and the steps to its best far place.
 
-    measured, far = MatchStatistics.assumed(len(graph)), MEASUREMENT.far
-    for _ in range(MEASUREMENT.rounds):
-        found = [each for scores, steps in samples if (each := _leave_out(scores, steps, far))]
-        if not found:
-            break
-        chance, reach = np.median(found, axis=0).tolist()
-        measured = MatchStatistics(max(chance, _normal_chance(len(graph))), reach)
-        if far_distance(reach) <= far:
-            break
-        far = far_distance(reach)
-    return measured
-
-
-def _leave_out(scores: np.ndarray, steps: np.ndarray, far: float) -> tuple[float, float] | None:
-    """Give one image's chance level and reach; None if too few places are far from it."""
-    others = scores[(steps > far) & np.isfinite(scores)]
+    There are none if too few places are far from it.
+    """
+    is_far = (steps > far) & np.isfinite(scores)
+    others = scores[is_far]
     if len(others) < TOP_K or others.min() == others.max():
         return None
     best = others[top(others)]
     chance = (best.max() - best.min()) / others.std()
-    return float(chance), float(steps[scores > best.max()].max(initial=0))
+    reach = steps[scores > best.max()].max(initial=0)
+    return float(chance), float(reach), float(steps[is_far][others.argmax()])
 
 
 def _normal_chance(places: int) -> float:

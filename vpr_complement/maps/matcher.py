@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 
+import cv2
 import numpy as np
 
 from vpr_complement.core.records import Match, Similarities
@@ -12,7 +13,10 @@ from vpr_complement.maps.record import Loader
 from vpr_complement.maps.search.vectors import EXHAUSTIVE_BYTES
 from vpr_complement.runtime.processors import provider_of
 from vpr_complement.sources.faults import is_blank
-from vpr_complement.techniques.view import View
+from vpr_complement.techniques.view import View, luma
+
+_LEAST_CONTRAST = 1.0
+"""Grey levels between an image's 64 blocks. Nordland's unlit tunnels still have 1.2."""
 
 
 class Matcher:
@@ -51,7 +55,7 @@ class Matcher:
         """Describe an image and search the map, with all of the techniques or with those named."""
         view, matches = View(image), {}
         # A network describes a blank image like any other, and would name a place for it.
-        blank = is_blank(image)
+        blank = is_blank(image) or _is_only_noise(image)
         for name in self.names if names is None else names:
             start = time.thread_time() + view.reused
             found = None
@@ -62,3 +66,10 @@ class Matcher:
                 found = Similarities(*(np.maximum.reduceat(each[order], starts) for each in found))
             matches[name] = Match(found, time.thread_time() + view.reused - start)
         return matches
+
+
+def _is_only_noise(image: np.ndarray) -> bool:
+    """Say whether an image is flat once its sensor noise is averaged out, as behind a lens cap."""
+    step = max(1, min(image.shape[:2]) // 128)
+    grey = luma(np.ascontiguousarray(image[::step, ::step])).astype(np.float32)
+    return bool(cv2.resize(grey, (8, 8), interpolation=cv2.INTER_AREA).std() < _LEAST_CONTRAST)

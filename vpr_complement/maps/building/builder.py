@@ -28,6 +28,7 @@ from vpr_complement.maps.building.recordings import Recording, each_camera, find
 from vpr_complement.maps.layout import copy_files, open_indexes, technique_folder
 from vpr_complement.maps.manifest import VERSION, MapManifest, Records
 from vpr_complement.maps.map import MANIFEST, MAP, Map, reading
+from vpr_complement.maps.match_statistics import with_statistics
 from vpr_complement.maps.queries import check_source
 from vpr_complement.maps.record import store
 from vpr_complement.sources.detect import open_sources
@@ -97,7 +98,7 @@ class MapBuilder:
                 for each in fresh:
                     if (rows := each.rows_in(draft)) is not None and rows[0]:
                         self.check_truth(draft, rows, each.source)
-            _with_present_paths(draft.manifest, given).write(root / MANIFEST)
+            with_statistics(root, _with_present_paths(draft.manifest, given)).write(root / MANIFEST)
 
     def _resume(self, root: Path, old: Map | None, fresh: list[Recording]) -> MapManifest | None:
         """Give the manifest of an interrupted build of the same recordings, if there is one.
