@@ -1,4 +1,4 @@
-"""Telling from a frame's hypotheses that the camera is covered or frozen."""
+"""Telling from a frame's hypotheses that the camera is covered, frozen or standing still."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vpr_complement.core.records import TOP_K, Hypothesis, Pose
+from vpr_complement.fusion.repeats import Shortlist, cosine
 from vpr_complement.geometry.poses import wrap
 
 COVERED = 'the camera is covered or in the dark: its images show nothing to match'
@@ -21,6 +22,9 @@ class FaultModel:
     standing_metres: float = 0.02
     """A simulator repeats an image while the robot stands, and odometry then moves by less."""
     standing_radians: float = 0.02
+    still: tuple[float, float] = (0.9, 0.99)
+    """Sensor noise leaves the cosine between two frames' best raw scores above the first for every
+    technique, and above the second for some. Moving on by one place seldom does."""
 
 
 FAULTS = FaultModel()
@@ -34,6 +38,9 @@ class CameraMonitor:
         """What is wrong with the latest frame, if anything."""
         self.unchanged = False
         """Whether it is the very image of the frame before."""
+        self.still = False
+        """Whether it differs from that one by no more than noise."""
+        self._shortlists: dict[str, Shortlist] = {}
         self._seen: defaultdict[str, dict[bytes, Pose | None]] = defaultdict(dict)
         """By technique: each recent image's best scores, and the odometry when it first came."""
         self._latest: dict[str, bytes] = {}
@@ -56,11 +63,21 @@ class CameraMonitor:
         else:
             self.fault = ''
         self._latest = scores
+        self._note_stillness({name: hypotheses[name] for name in scores})
         for name, key in scores.items():
             seen = self._seen[name]
             seen.setdefault(key, None if self.fault else odometry)
             if len(seen) > FAULTS.buffers:
                 del seen[next(iter(seen))]
+
+    def _note_stillness(self, hypotheses: Mapping[str, Hypothesis]) -> None:
+        before, self._shortlists = self._shortlists, {}
+        for name, each in hypotheses.items():
+            best = each.scores[:TOP_K].astype(float)
+            self._shortlists[name] = each.places[:TOP_K], best - best.min()
+        cosines = [cosine(before[n], now) for n, now in self._shortlists.items() if n in before]
+        every, some = FAULTS.still
+        self.still = bool(cosines) and min(cosines) > every and max(cosines) > some
 
 
 def _stood(then: Pose | None, now: Pose | None) -> bool:

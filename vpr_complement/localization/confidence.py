@@ -21,7 +21,7 @@ class ConfidenceModel:
     """The log odds that a track without support is real."""
     agreement: float = 0.5
     """A frame agrees with the track if the track's own places reach this share of the best."""
-    loss: float = 1.5
+    loss: float = 1.2
     """The support that a new view costs if it disagrees."""
     new_view: float = 0.3
     """A view is new once its cosine with an earlier one has fallen by this much."""
@@ -67,6 +67,8 @@ class Confidence:
     def __init__(self, graph: PlaceGraph, radius: float) -> None:
         self._graph, self._radius = graph, radius
         self.support = Support(graph)
+        self.pinned = False
+        """Whether the latest frame without odometry pinned the track's pose down."""
         self._mapped = True
         """Whether the map has a place that looks the way that the track does, from there."""
         self._mean_level = 0.0
@@ -120,7 +122,7 @@ class Confidence:
 
         if travel is None:
             strong = agrees and self._mean_level >= CONFIDENCE.least_mean_level
-            allowed = strong and self._pins_down(track, places[near], levels[near])
+            allowed = self.pinned = strong and self._pins_down(track, places[near], levels[near])
         else:  # Odometry carries a moving robot past a frame in which nothing beats chance.
             allowed = agrees or not self._mapped or (best < 1 and travel > 0)
         return probability(self.support.total) * track.probability if allowed else 0.0

@@ -87,7 +87,9 @@ class Localizer:
             if motion is None:
                 shortlist = self._without_look_alikes(shortlist, levels.reach)
             held = motion is not None and self._confidence.holds
-            self._track = self._tracker.update(stamp, shortlist, motion, held=held)
+            # A tunnel looks the same at any speed, but none of its frames pins the pose down.
+            halted = self._camera.still and self._confidence.pinned
+            self._track = self._tracker.update(stamp, shortlist, motion, held=held, halted=halted)
             if not (self._track and self._track.continues):
                 self._confidence.restart()
         if (track := self._track) is None:

@@ -25,7 +25,7 @@ class Manoeuvre(NamedTuple):
 class MotionModel:
     """The motion prior, and the errors of odometry."""
 
-    steadiness: float = 0.002
+    steadiness: float = 0.0005
     """Steps a frame. On most frames, the speed changes with this deviation."""
     changes: tuple[Manoeuvre, ...] = (
         Manoeuvre(0.5, 1, 0, 0.7),
@@ -42,15 +42,17 @@ class MotionModel:
         Manoeuvre(0.15, 0, -1, 0.003),
     )
     """A new track has any speed, or cruises."""
+    halts: tuple[Manoeuvre, ...] = (Manoeuvre(0.8, 0, 0, 0.1), Manoeuvre(0.2, 1, 0, 0))
+    """When a view that pinned the pose down comes again, the robot most likely stands or creeps."""
     first_agility: float = 0.05
     """The chance a frame that a new track's speed changes."""
     least_agility: float = 0.002
     """The same for a track that has long been steady."""
     agility_rate: float = 0.1
     """A track's agility follows about its last ten frames."""
-    slip: float = 0.05
+    slip: float = 0.01
     """The deviation along the drive, as a share of the length moved."""
-    bend: float = 0.5
+    bend: float = 0.3
     """The same across the drive. It lets the track follow a corner or take another branch."""
     odometry_error: float = 0.1
     """The deviation of position after one step, in steps. It covers a scale error of 3%."""
@@ -91,6 +93,10 @@ class Motion:
         agility = np.full(count, self._model.first_agility)
         still = Mixture(weights, means, spread, places, agility, np.zeros(count))
         return self._branch(still, self._model.starts)
+
+    def halt(self, mixture: Mixture) -> Mixture:
+        """Slow most of each component down to a standstill."""
+        return self._branch(mixture, self._model.halts)
 
     def coast(self, mixture: Mixture, frames: float) -> Mixture:
         """Move on without odometry, along the drives that the components are on."""

@@ -31,12 +31,12 @@ class SupportModel:
     )
     """The share of that which counts. Techniques that cannot tell the next place from a far one
     often match by accident. Where matches reach far, neighbouring places say the same thing."""
-    worth_without_odometry: float = 0.7
-    """Any speed is then allowed, so chance matches fall into order more easily."""
+    worth_without_odometry: float = 2 / 3
+    """Any speed is then allowed, so chance matches fall into order more easily. It takes five."""
     established: float = 6.2
     """The support at which a track has been told apart from every other: odds of 24 to 1."""
     most_support: float = 12.0
-    """It lets an established track outlast three views that disagree."""
+    """It lets an established track outlast four views that disagree."""
 
 
 SUPPORT = SupportModel()

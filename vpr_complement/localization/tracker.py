@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.stamps import Stamp
+from vpr_complement.core.top_k import distinct
 from vpr_complement.fusion.repeats import Shortlist, cosine
 from vpr_complement.geometry.poses import HEADING_TOLERANCE, wrap
 from vpr_complement.localization.mixture import POSE, SPEED, Mixture, outer
@@ -23,15 +24,15 @@ class TrackerModel:
     """Steps. The deviation of a matching camera along the drive: about half way to the next."""
     least_aside: float = 0.5
     """Metres. The deviation across the drive is a step, but robots keep no closer than this."""
-    sharpness: float = 0.9
+    sharpness: float = 0.8
     """The power of a frame's likelihood. It is under 1 because neighbouring frames err alike."""
     uninformative: float = 0.005
     """The share of frames whose shortlist says nothing of where the camera is."""
-    shared: float = 0.97
+    shared: float = 0.9
     """The share of their errors that two frames with the same shortlist have in common."""
     shared_power: float = 3.0
     """That share falls with this power of the cosine between the shortlists."""
-    kidnap: float = 0.03
+    kidnap: float = 0.05
     """The chance on a new view that the camera is somewhere else. It covers the prior's faults."""
     kidnap_with_odometry: float = 0.001
     """The same with odometry, which seldom loses a track."""
@@ -46,10 +47,10 @@ class TrackerModel:
     """...or once the cosine between the shortlists is under this, as it is after a kidnapping."""
     known_speed: tuple[float, float] = (0.03, 0.3)
     """Steps a frame. Components merge only if their speeds' deviations lie between the same two."""
-    mode: float = 3.0
+    mode: float = 4.0
     """Steps. Components that lie this close to the likeliest pose make up the track."""
     components: int = 64
-    """How many components are followed. More changed no figure by half a point."""
+    """How many components are followed: a few kinds of speed at each place of a shortlist."""
     pairs: int = 400
     """How many pairs of a component and a listed place are weighed."""
     gate: float = 4.0
@@ -95,11 +96,18 @@ class Tracker:
         """The volume of pose space that each place stands for, once it has been needed."""
 
     def update(
-        self, stamp: Stamp, shortlist: Shortlist, odometry: np.ndarray | None, *, held: bool = False
+        self,
+        stamp: Stamp,
+        shortlist: Shortlist,
+        odometry: np.ndarray | None,
+        *,
+        held: bool = False,
+        halted: bool = False,
     ) -> Track | None:
         """Move on to a frame, and weigh its places and logits.
 
         `odometry` is the camera's motion since the last frame. `held` rules out every other track.
+        `halted` says that the camera seems to stand still.
         """
         graph, model = self._graph, self._model
         frames, likeness = self._motion.elapsed(stamp), cosine(shortlist, self._shortlist)
@@ -118,7 +126,8 @@ class Tracker:
         prior = self._mixture.scaled(self._ratios**-shared)
         total = anywhere + prior.weights.sum()
 
-        prior = self._motion.coast(prior, frames) if odometry is None else prior
+        if odometry is None:
+            prior = self._motion.coast(self._motion.halt(prior) if halted else prior, frames)
         nearest = graph.nearest(prior.means[:, POSE], graph.heights[prior.places])
         prior = self._moved_to(prior, nearest)
         if odometry is None:
@@ -186,7 +195,9 @@ class Tracker:
         gains = paired.covariances[:, :, POSE] @ inverses
         squares = (residuals * (inverses @ residuals)).sum(axis=(1, 2))
         shares = np.exp(-squares / 2) / np.sqrt(np.linalg.det(innovations))
-        shares *= self._volumes_of(places, noise)[columns]
+        paired_places = distinct(columns)
+        self._measure_volumes(places[paired_places], noise[paired_places])
+        shares *= self._volumes[places[columns]]
         listed = np.bincount(rows, shares, len(prior.weights))
         matched = paired._replace(
             weights=paired.weights * shares / np.maximum(listed, 1)[rows] * ratios[columns],
@@ -195,8 +206,8 @@ class Tracker:
         )
         return self._moved_to(matched, places[columns]), prior.scaled(np.maximum(1 - listed, 0))
 
-    def _volumes_of(self, places: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Give the inverse of the map's density, so that a road mapped twice is no likelier."""
+    def _measure_volumes(self, places: np.ndarray, noise: np.ndarray) -> None:
+        """Note the inverse of the map's density, so that a road mapped twice is no likelier."""
         graph, new = self._graph, np.isnan(self._volumes[places])
         if new.any():
             poses, heights = graph.poses[places[new]], graph.heights[places[new]]
@@ -207,7 +218,6 @@ class Tracker:
             squares += ((graph.heights[around] - heights[:, None]) / self._aside(around)) ** 2
             densities = np.exp(-squares / 2).sum(axis=1) / np.sqrt(np.linalg.det(noise[new]))
             self._volumes[places[new]] = 1 / densities
-        return np.asarray(self._volumes[places])
 
     def _moved_to(self, mixture: Mixture, places: np.ndarray) -> Mixture:
         """Hand components to other places. A drive that went the other way reverses the speed."""
@@ -261,7 +271,9 @@ class Tracker:
         )
         ahead, apart = graph.tangents[mixture.places, :2], np.hypot(*errors[:, :2].T)
         variances = np.einsum('ni,nij,nj->n', ahead, mixture.covariances[:, :2, :2], ahead)
-        deviations = np.sqrt(np.maximum(variances, 1e-12))
+        # A radius suits the usual spacing. Sparser places add an error that never averages out.
+        sparseness = np.maximum(graph.steps[mixture.places] - graph.spacing, 0)
+        deviations = np.sqrt(np.maximum(variances + (self._model.along * sparseness) ** 2, 1e-12))
         inside = _within(radius, apart, deviations)
         turns = np.sqrt(mixture.covariances[:, 2, 2])
         inside *= _within(HEADING_TOLERANCE, errors[:, 2], turns)
