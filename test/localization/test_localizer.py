@@ -234,6 +234,16 @@ def test_a_parked_robot_keeps_its_pose_in_spite_of_sensor_noise():
     assert not any(faults)
 
 
+def test_the_track_does_not_coast_on_over_a_broad_match_when_the_robot_parks():
+    random, path = np.random.default_rng(0), road(20, 60)
+    humps = [7 * np.exp(-(((np.arange(300) - x) / 6) ** 2)) for x, _, _ in path]
+    rows = [hump + 0.2 * random.standard_normal(300) for hump in humps]
+    rows += [rows[-1] + 0.02 * random.standard_normal(300) for _ in range(30)]
+    fixes, _ = localize(STREET, map(hypothesis, rows))
+    assert fixes[39].accepted
+    assert max(abs(fix.pose.x - 59) for fix in fixes[39:]) < 1.5
+
+
 def test_odometry_that_is_missing_now_and_then_costs_no_pose():
     path = road(20, 60, 0.4)
     odometry = [None if n % 7 in (3, 4) else each for n, each in enumerate(odometry_of(path))]
