@@ -3,11 +3,13 @@
 import math
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from vpr_complement.core.records import IDENTITY, Answer, Fix, Hypothesis, Pose, Selection, Truth
 from vpr_complement.core.stamps import Stamp
+from vpr_complement.fusion.fuser import MODEL
 from vpr_complement.fusion.selector import Decision, Selector
 from vpr_complement.fusion.set_scorer import consensus
 from vpr_complement.geometry.places import Places
@@ -67,7 +69,7 @@ class Estimator:
             return Answer(Selection((), 'no technique answered'), None, None, odometry)
         decision = self.selector.select(hypotheses)
         selected = decision.selection.techniques
-        fix = self.localizer.locate(stamp, decision.fused, hypotheses, selected, odometry)
+        fix = self.localizer.locate(stamp, self._tempered(decision), hypotheses, selected, odometry)
         self.fused, self._awaiting_truth[stamp] = decision.fused, (decision, fix)
         return Answer(decision.selection, decision.fused.best, fix, odometry)
 
@@ -80,6 +82,15 @@ class Estimator:
             self._learn_without_truth(*answered)
         else:
             self.selector.learn(answered[0], truth.places)
+
+    def _tempered(self, decision: Decision) -> Hypothesis:
+        """Give the fused shortlist, no sharper than it is before truth has taught any weight.
+
+        Weights are learnt one frame at a time. The tracker adds up frames that err alike.
+        """
+        weights = self.selector.fuser.weights_of(decision.selection.techniques)
+        scale = min(1.0, MODEL.weight / math.hypot(*weights.values()))
+        return replace(decision.fused, evidence=decision.fused.evidence * np.float32(scale))
 
     def _learn_without_truth(self, decision: Decision, fix: Fix | None) -> None:
         """Let a trusted, tracked fix stand in for truth, or else the techniques' consensus."""
