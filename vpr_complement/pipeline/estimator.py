@@ -60,9 +60,8 @@ class Estimator:
         patience = _TRUTH_LAG if self._frames_since_truth < _TRUTH_LAG else 0
         while len(self._awaiting_truth) > patience:
             self._learn_without_truth(*self._awaiting_truth.popitem(last=False)[1])
-        if (
-            odometry
-        ):  # A message's quaternion changes a yaw's last bits, and a replay must not differ.
+        # A message's quaternion changes a yaw's last bits, and a replay must not differ.
+        if odometry:
             odometry = Pose(*(round(part, 6) + 0.0 for part in odometry))
         if not hypotheses:
             self.fused = Hypothesis()
