@@ -176,8 +176,8 @@ def test_pinning_and_relocalising_at_run_time(street):
         lost.pose.pose.position.y = 50.0
         for place in range(15, 40):
             amcl.publish(lost)
-            last = camera.show(place)
-        assert last['initial_poses'] == len(bot.heard['initialpose']) == 2
+            camera.show(place)
+        bot.until(lambda: camera.show(39)['initial_poses'] == len(bot.heard['initialpose']) == 2)
         assert not bot.node.count_publishers('/tf')
 
 

@@ -63,9 +63,21 @@ class SelectorParameters:
 
     selection: str = setting('', 'selection.yaml from vpr report, to start from')
     frozen: bool = setting(False, "keep the selection file's choice, and learn nothing")
-    relocalize_when_lost: bool = setting(
-        False, 'send one initialpose when amcl_pose keeps disagreeing with trusted fixes'
-    )
+
+
+@dataclass(frozen=True)
+class RecoveryParameters:
+    """What may be set on either the navigator or the selector, which passes it on."""
+
+    relocalize_when_lost: bool = setting(False, 'send an initialpose when AMCL proves to be lost')
+
+
+@dataclass(frozen=True)
+class NavigatorParameters:
+    """The navigator node's own."""
+
+    send_first_pose: bool = setting(True, 'send an initialpose to an AMCL that has no pose')
+    publish_tf: bool = setting(False, 'publish map to odom, unless another node does')
 
 
 @dataclass(frozen=True)

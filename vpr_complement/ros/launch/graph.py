@@ -21,6 +21,7 @@ SETTINGS: dict[str, tuple[type, ...]] = {
     'selector': (
         own.GraphParameters,
         own.SelectorParameters,
+        own.RecoveryParameters,
         own.RunParameters,
         SelectorSettings,
         LocalizerSettings,
@@ -32,6 +33,7 @@ SETTINGS: dict[str, tuple[type, ...]] = {
         own.RunParameters,
         ScoringSettings,
     ),
+    'navigator': (own.GraphParameters, own.NavigatorParameters, own.RecoveryParameters),
     'viewer': (own.GraphParameters,),
     'player': (own.GraphParameters, own.PlayerParameters, SourceOptions),
 }
@@ -63,7 +65,8 @@ def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
             )
     given = {**given, 'techniques': techniques}
     viewer = ['viewer'] if make_settings(own.LaunchOptions, given).viewer else []
-    nodes = [_node(kind, kind, given) for kind in ('gate', 'selector', 'evaluator', *viewer)]
+    kinds = ('gate', 'selector', 'evaluator', 'navigator', *viewer)
+    nodes = [_node(kind, kind, given) for kind in kinds]
     groups = place_map.by_backbone(techniques)
     return nodes + [_node('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
 
@@ -96,6 +99,7 @@ def replay_graph(
     }
     # The source's frame has just been checked, and the player gives its truth the map's name.
     nodes = robot_graph({**given, 'use_sim_time': True, 'truth_frame': place_map.frame_id})
+    nodes = [node for node in nodes if node.kind != 'navigator']  # A replay has no robot to guide.
     for node in nodes:
         if node.kind == 'technique':
             node.parameters['delay'] = sum(

@@ -1,7 +1,6 @@
 """The selector node: hypotheses in; fused, pose and selection out."""
 
 import dataclasses
-import math
 import sys
 import time
 from collections.abc import Sequence
@@ -14,7 +13,6 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import SetParametersResult
 from sensor_msgs.msg import PointCloud2
-from std_srvs.srv import Trigger
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
@@ -29,15 +27,24 @@ from vpr_complement.fusion.selection_file import SelectionFile
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.localization.localizer import LocalizerSettings
-from vpr_complement.localization.navigation import Relocalizer
 from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import encode_hypothesis
 from vpr_complement.ros.codecs.messages import fix_message
-from vpr_complement.ros.codecs.statuses import decode_outcome, decode_request, encode_answer
+from vpr_complement.ros.codecs.statuses import (
+    decode_outcome,
+    decode_request,
+    encode_answer,
+    values_of,
+)
 from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
-from vpr_complement.ros.parameters import GraphParameters, RunParameters, SelectorParameters
+from vpr_complement.ros.parameters import (
+    GraphParameters,
+    RecoveryParameters,
+    RunParameters,
+    SelectorParameters,
+)
 from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed
 from vpr_complement.sources.truth.pose_messages import position_of
 
@@ -48,7 +55,7 @@ _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
 
 
 class SelectorNode(LeanNode):
-    """A shell around `Estimator`, with the hand-over to a localiser."""
+    """A shell around `Estimator`."""
 
     def __init__(self, stack: ExitStack, **options: Any) -> None:
         super().__init__('selector', **options)
@@ -74,19 +81,17 @@ class SelectorNode(LeanNode):
             mounting=run.mounting(place_map, self.resolve_topic_name(topics.IMAGE)),
             statistics=statistics_of(place_map, techniques),
         )
-        self._lossless, self._when_lost = graph.lossless, own.relocalize_when_lost
+        self._lossless = graph.lossless
+        self._when_lost = declare(self, RecoveryParameters).relocalize_when_lost
         self._synchronizer: StampSynchronizer[Hypothesis | None] = StampSynchronizer(graph.patience)
         self._odometry = LiveTrajectory()
-        self._relocalizer = Relocalizer()
         self._unlearnt: Stamp | None = None
         self._subset: TechniqueSet = ()
-        self._answered_at = -math.inf
         self._counts = {'frames': 0, 'poses': 0, 'initial_poses': 0}
 
         qos, posed = topics.stream(lossless=graph.lossless), PoseWithCovarianceStamped
         self._fused = self.create_publisher(PointCloud2, topics.FUSED, qos)
         self._poses = self.create_publisher(posed, topics.POSE, qos)
-        self._initial_poses = self.create_publisher(posed, topics.INITIAL_POSE, topics.stream(1))
         self._selections = self.create_publisher(
             DiagnosticArray, topics.SELECTION, topics.latched(8)
         )
@@ -98,11 +103,7 @@ class SelectorNode(LeanNode):
         self._odometer = AdaptiveSubscription(
             self, topics.ODOMETRY, [Odometry], self._on_odometry, 50
         )
-        if self._when_lost:
-            AdaptiveSubscription(
-                self, topics.AMCL_POSE, [posed], lambda m: self._relocalizer.heard(_pose(m)), 1
-            )
-        self.create_service(Trigger, topics.RELOCALIZE, self._on_relocalize)
+        self.listen(topics.NAVIGATION, self._on_navigation, topics.latched())
         self.add_on_set_parameters_callback(self._on_parameters)
         every(self, TICK, self._advance)
         every(self, 30.0, self._save)
@@ -167,20 +168,8 @@ class SelectorNode(LeanNode):
         self._selector.settings = settings
         return SetParametersResult(successful=True)
 
-    def _on_relocalize(
-        self, request: Trigger.Request, response: Trigger.Response
-    ) -> Trigger.Response:
-        refusal = self._relocalize()
-        response.success, response.message = not refusal, refusal or 'sent an initial pose'
-        return response
-
-    def _relocalize(self) -> str:
-        offer = self._relocalizer.offer(time.monotonic() - self._answered_at)
-        if isinstance(offer, str):
-            return offer
-        self._initial_poses.publish(fix_message(offer[0], self._map.frame_id, offer[1]))
-        self._counts['initial_poses'] += 1
-        return ''
+    def _on_navigation(self, message: DiagnosticArray) -> None:
+        self._counts['initial_poses'] = values_of(message.status[0])['initial_poses']
 
     def _advance(self) -> None:
         for stamp in filter(self._odometry.reaches, self._synchronizer.awaiting(_ODOMETRY)):
@@ -200,18 +189,18 @@ class SelectorNode(LeanNode):
         matches = {name: hypotheses[name].calibrated_best for name in answer.selection.techniques}
         self._selections.publish(
             encode_answer(
-                stamp, answer, awake=awake, matches=matches, initial_poses=counts['initial_poses']
+                stamp,
+                answer,
+                awake=awake,
+                matches=matches,
+                initial_poses=counts['initial_poses'],
+                relocalize_when_lost=self._when_lost,
             )
         )
         self._fused.publish(encode_hypothesis(stamp, self._estimator.fused, self._map))
         counts['frames'] += 1
         self._subset = answer.selection.techniques or self._subset
-        self._answered_at = time.monotonic()
         self._unlearnt = stamp if self._lossless else None
-        if self._relocalizer.observe(stamp, answer.fix):
-            self.get_logger().warning(
-                f'the localiser is lost: {self._relocalize() or "relocalised"}'
-            )
 
 
 def _pose(message: Any) -> Pose | None:
