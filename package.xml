@@ -11,6 +11,7 @@
   <license>Apache-2.0</license>
 
   <!-- rosdep cannot install ONNX Runtime, rosbags, mcap, NumKong, Pooch or pymap3d; docs/install.md has the pip step. -->
+  <!-- nav2.launch.py also needs nav2_lifecycle_manager, and ekf.launch.py robot_localization. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>cv_bridge</exec_depend>
@@ -18,6 +19,7 @@
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>message_filters</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
@@ -32,6 +34,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-psutil</test_depend>

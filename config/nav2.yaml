@@ -1,13 +1,6 @@
-# Parameters for robot.launch.py beside AMCL, which goes on owning map -> odom. See docs/nav2.md.
+# Parameters beside a localiser, which owns map -> odom. See docs/nav2.md.
+# nav2.launch.py and ekf.launch.py read robot.yaml, then this file, and then params_file.
 /**:
   ros__parameters:
     sleep: true
     relocalize_when_lost: true
-
-# Only if Nav2's lifecycle manager is to start the technique nodes, launched with autostart:=false.
-lifecycle_manager_vpr:
-  ros__parameters:
-    autostart: true
-    node_names: [hog, relief, gem_pyramid, dino_vlad]
-    # These nodes keep no bond.
-    bond_timeout: 0.0

@@ -1,4 +1,4 @@
-# Parameters for robot.launch.py. Copy this file and pass it as params_file:=.
+# Parameters for the launch files of a robot. Copy this file and pass it as params_file:=.
 # A launch argument that is given wins over the file. docs/nodes.md lists every parameter.
 /**:
   ros__parameters:

@@ -4,20 +4,7 @@ from launch import LaunchDescription
 
 from vpr_complement.ros.launch import actions
 
-PARAMETERS = [
-    'map',
-    'source',
-    'run',
-    'radius',
-    'rate',
-    'techniques',
-    'selection',
-    'autostart',
-    'viewer',
-]
-READING = ['image_topic', 'truth_topic', 'base_frame', 'truth_frame', 'truth', 'camera_models']
-
 
 def generate_launch_description() -> LaunchDescription:
     """Start the graph and the player. The nodes always take their time from the player's clock."""
-    return actions.replay(PARAMETERS + READING)
+    return actions.description('replay')

@@ -30,6 +30,7 @@ class Robot:
         self.executor = SingleThreadedExecutor(context=context)
         self.node = self.add_node('robot')
         self.pictures = [frame.picture for frame in open_source(street / 'ref').frames()]
+        self.clients = {}
         self.heard = defaultdict(list)
         self.stamp = 1000 * SECOND
         self.listen(DiagnosticArray, 'selection', 'statistics', 'outcome', '/diagnostics')
@@ -54,7 +55,9 @@ class Robot:
         return until(condition, spin)
 
     def call(self, kind, name, **fields):
-        client = self.node.create_client(kind, name)
+        if name not in self.clients:
+            self.clients[name] = self.node.create_client(kind, name)
+        client = self.clients[name]
         self.until(client.service_is_ready)
         future = client.call_async(kind.Request(**fields))
         self.until(future.done)
@@ -96,7 +99,7 @@ class Robot:
         self.until(lambda: all(map(sees_all, self.specs)))
         self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
         watchers = sum(spec.kind == 'technique' for spec in self.specs.values())
-        self.until(lambda: self.node.count_subscribers(topics.GATED_IMAGE) >= watchers)
+        self.until(lambda: self.node.count_subscribers(self.gated_image) >= watchers)
 
 
 class Camera:
@@ -143,14 +146,20 @@ def outside_cloud(stamp, **columns):
 
 
 @contextmanager
-def robot(street, only=None, **parameters):
+def robot(street, only=None, remappings=None, **parameters):
     specs = robot_graph({'map': str(street / 'map'), **parameters})
     specs = [spec for spec in specs if only is None or spec.name in only]
-    with private_domain() as environment, running(specs, environment) as supervisor:
+    with private_domain() as environment, running([], environment) as supervisor:
+        rules = [
+            word for old, new in (remappings or {}).items() for word in ('-r', f'{old}:={new}')
+        ]
+        for spec in specs:
+            supervisor.start(spec, rules)
         os.environ.update(environment)
         context = rclpy.Context()
         context.init(args=[], initialize_logging=False)
         made = Robot(context, supervisor, specs, street)
+        made.gated_image = (remappings or {}).get(topics.GATED_IMAGE, topics.GATED_IMAGE)
         try:
             yield made
         except AssertionError:

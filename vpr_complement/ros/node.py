@@ -17,6 +17,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node, PublisherEventCallbacks, SubscriptionEventCallbacks
 from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Empty
 from threadpoolctl import threadpool_limits
 
 from vpr_complement.core.errors import VprError
@@ -24,6 +25,8 @@ from vpr_complement.core.parallel import keep_freed_memory
 from vpr_complement.core.settings import make_settings
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.statuses import array, status
+from vpr_complement.ros.launch.graph import parameter_descriptions
+from vpr_complement.ros.launch.parameter_files import refuse_unknown_names
 from vpr_complement.ros.parameters import GraphParameters
 
 Settings = TypeVar('Settings')
@@ -44,15 +47,28 @@ class LeanNode(Node):
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
+        # One file serves all nodes, so a parameter of any of them is let through.
+        given = [name for name in self._parameter_overrides if not self.has_parameter(name)]
+        refuse_unknown_names(given, parameter_descriptions(), 'a parameter of any node')
+        self.create_publisher(Empty, topics.GRAPH, 1)
         self.graph = declare(self, GraphParameters)
         self.frame_qos = topics.stream(lossless=self.graph.lossless)
         """The QoS of the topics that carry one message for each frame."""
         # This is noted before the node opens its map, so that no swap can go unnoticed.
-        self._first_map = self.graph.map_path.resolve()
+        self._map_in_use = self.graph.map_path.resolve()
 
-    def map_swapped(self) -> bool:
-        """Say whether the map's link has been moved to another map since this node started."""
-        return self.graph.map_path.resolve() != self._first_map
+    def follow_swap(self) -> bool:
+        """Look whether the map's link has been moved, and say whether this node can carry on."""
+        target = self.graph.map_path.resolve()
+        if target == self._map_in_use:
+            return True
+        self.get_logger().info(f'changing to the map {target}')
+        self._map_in_use = target
+        return self.change_map()
+
+    def change_map(self) -> bool:
+        """Take up the map that has been swapped in, or give False to be replaced by a new node."""
+        return False
 
     def listen(self, topic: str, callback: Callable[[Any], None], qos: Any = None) -> None:
         """Subscribe to a DiagnosticArray topic of the graph, by default a per-frame one."""
@@ -66,7 +82,7 @@ class LeanNode(Node):
     def create_subscription(self, *arguments: Any, **options: Any) -> Any:
         """Make a subscription."""
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
-        return super().create_subscription(*arguments, **options | {'event_callbacks': events})
+        return super().create_subscription(*arguments, **{'event_callbacks': events} | options)
 
 
 def declare(node: Node, kind: type[Settings], changeable: tuple[str, ...] = ()) -> Settings:
@@ -121,7 +137,7 @@ def report_health(node: Node, health: Callable[[], Health]) -> None:
 def run_node(make: Callable[[ExitStack], LeanNode]) -> int:
     """Run a node until it is told to stop. `make` may put the node's clean-up on the stack.
 
-    After a swap of maps, `make` is called again for a new node.
+    After a swap of maps, `make` is called again for a new node, unless the old one carries on.
     A signal only sets a flag, so that no callback is cut off halfway through a frame.
     """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -147,7 +163,7 @@ def run_node(make: Callable[[ExitStack], LeanNode]) -> int:
 
 
 def _serve(make: Callable[[ExitStack], LeanNode]) -> None:
-    """Run a node until it is told to stop, or its map's link leads to another map."""
+    """Run a node until it is told to stop, or must be replaced after a swap of maps."""
     executor = SingleThreadedExecutor()
     with ExitStack() as stack:
         node = make(stack)
@@ -157,8 +173,7 @@ def _serve(make: Callable[[ExitStack], LeanNode]) -> None:
             executor.spin_once(timeout_sec=2 * TICK)
             if time.monotonic() - looked > TICK:
                 looked = time.monotonic()
-                if node.map_swapped():
-                    node.get_logger().info(f'changing to the map {node.graph.map_path.resolve()}')
+                if not node.follow_swap():
                     break
     executor.shutdown()
     node.destroy_node()

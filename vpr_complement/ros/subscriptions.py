@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from rclpy.node import Node
+from rclpy.node import Node, SubscriptionEventCallbacks
 from rclpy.qos import (
     DurabilityPolicy,
     QoSCompatibility,
@@ -26,6 +27,22 @@ from vpr_complement.ros.node import TICK, every
 
 def _type_name(kind: Any) -> str:
     return f'{kind.__module__.partition(".")[0]}/msg/{kind.__name__}'
+
+
+def node_names(endpoints: Iterable[Any]) -> set[str]:
+    """Give the full names of the nodes that own some publishers or subscriptions."""
+    known = (each for each in endpoints if each.node_name != '_NODE_NAME_UNKNOWN_')
+    return {f'{each.node_namespace.rstrip("/")}/{each.node_name}' for each in known}
+
+
+def own_nodes(node: Node) -> set[str]:
+    """Give the full names of this graph's nodes, whatever they and their topics are called."""
+    return node_names(node.get_publishers_info_by_topic(node.resolve_topic_name(topics.GRAPH)))
+
+
+def hypothesis_topic(node: Node, technique: str) -> str:
+    """Give a technique's topic. Remapping their common prefix moves those of all techniques."""
+    return f'{node.resolve_topic_name(topics.HYPOTHESES)}/{technique}'
 
 
 def qos_conflicts(node: Node, names: Iterable[str]) -> list[str]:
@@ -59,7 +76,12 @@ class AdaptiveSubscription:
         depth: int,
         *,
         raw: bool = False,
+        count_losses: bool = False,
     ) -> None:
+        self._count_losses = count_losses
+        self.lost = 0
+        """With `count_losses`, the messages from a best-effort publisher that never came."""
+        self.is_reliable = True
         self._node, self._topic, self._callback = node, topic, callback
         self._kinds = {_type_name(kind): kind for kind in kinds}
         self._depth, self._raw = depth, raw
@@ -97,9 +119,25 @@ class AdaptiveSubscription:
         self.kind, reliable, latched = self._terms = terms
         qos: QoSProfile = topics.stream(self._depth, lossless=latched)
         qos.reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        self._subscription = self._node.create_subscription(
-            self.kind, self._topic, self._callback, qos, raw=self._raw
+        self.is_reliable, self._subscription = reliable, None
+        subscribe = partial(
+            self._node.create_subscription,
+            self.kind,
+            self._topic,
+            self._callback,
+            qos,
+            raw=self._raw,
         )
+        if self._count_losses and not reliable:
+            events = SubscriptionEventCallbacks(
+                message_lost=self._on_lost, use_default_callbacks=False
+            )
+            with suppress(RuntimeError):  # Not every middleware counts them.
+                self._subscription = subscribe(event_callbacks=events)
+        self._subscription = self._subscription or subscribe()
+
+    def _on_lost(self, event: Any) -> None:
+        self.lost += event.total_count_change
 
 
 class HypothesisFeed:
@@ -122,7 +160,7 @@ class HypothesisFeed:
         self._refusals: dict[str, str] = {}
         for name in self._names:
             qos = topics.stream(lossless=lossless)
-            topic = f'{topics.HYPOTHESES}/{name}'
+            topic = hypothesis_topic(node, name)
             node.create_subscription(PointCloud2, topic, partial(self._on_cloud, name), qos)
         every(node, 0.5, self._look)
 
@@ -134,7 +172,7 @@ class HypothesisFeed:
         ]
 
     def _look(self) -> None:
-        prefix = self._node.resolve_topic_name(topics.HYPOTHESES) + '/'
+        prefix = hypothesis_topic(self._node, '')
         for topic, _ in self._node.get_topic_names_and_types():
             name = topic.removeprefix(prefix)
             if name in self._names or name == topic:

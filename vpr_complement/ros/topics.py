@@ -12,6 +12,12 @@ FRAME_REQUESTS = 'gate/tickets'
 HYPOTHESES = 'hypotheses'
 FUSED = 'fused'
 POSE = 'pose'
+MEASUREMENT = 'measurement'
+PLACES = 'places'
+PATH = 'path'
+STATE = 'state'
+EKF_ODOMETRY = 'odometry/relayed'
+EKF_ESTIMATE = 'odometry/global'
 INITIAL_POSE = 'initialpose'
 AMCL_POSE = 'amcl_pose'
 NAVIGATION = 'navigation'
@@ -22,6 +28,38 @@ STATISTICS = 'statistics'
 DIAGNOSTICS = '/diagnostics'
 RELOCALIZE = 'relocalize'
 FINISH = 'finish'
+GRAPH = '_vpr_graph'
+"""A hidden topic that carries nothing. Each of the graph's nodes is known by its publisher."""
+
+DESCRIPTIONS = {
+    IMAGE: 'the camera, raw or compressed',
+    GROUND_TRUTH: 'true poses, if there are any',
+    ODOMETRY: 'odometry, if there is any',
+    TF: "the robot's transforms; /tf serves while it has had no publisher",
+    TF_STATIC: "the robot's static transforms",
+    AMCL_POSE: "the other localiser's estimate",
+    POSE: 'the trusted estimate for each frame',
+    MEASUREMENT: 'verified poses, each from one image',
+    INITIAL_POSE: 'poses that reset the other localiser',
+    NAVIGATION: "the navigator's state",
+    PLACES: "the map's places",
+    PATH: 'the recent poses',
+    STATE: "the localizer's state, as text for RViz",
+    MATCHES: "the viewer's picture",
+    HYPOTHESES: "the prefix of the techniques' shortlists",
+    FUSED: 'the fused shortlist',
+    SELECTION: "the selector's answer to each frame",
+    STATISTICS: "the run's figures",
+    OUTCOME: "each frame's right places",
+    GATED_IMAGE: 'the frames that the gate lets through',
+    FRAME_REQUESTS: 'the request for each of those frames',
+    EKF_ODOMETRY: 'odometry for the EKF, from its first fix on',
+    EKF_ESTIMATE: "the EKF's estimate",
+    DIAGNOSTICS: "the nodes' health",
+    RELOCALIZE: 'the service that sends an initial pose',
+    FINISH: 'the service that finishes the run',
+}
+"""Every topic and service. The launch files have an argument to remap each."""
 
 
 def latched(depth: int = 1) -> QoSProfile:

@@ -1,6 +1,7 @@
-"""Hypotheses as point clouds, which RViz draws and any language can write."""
+"""Hypotheses and places as point clouds, which RViz draws and any language can write."""
 
 import math
+from functools import cache
 
 import numpy as np
 from sensor_msgs.msg import PointCloud2, PointField
@@ -14,39 +15,57 @@ from vpr_complement.maps.map import Map
 from vpr_complement.ros.codecs.messages import as_bytes, header
 
 _KINDS = {1: 'i1', 2: 'u1', 3: 'i2', 4: 'u2', 5: 'i4', 6: 'u4', 7: 'f4', 8: 'f8'}
-_NAMES = ('x', 'y', 'z', 'place', 'score', 'evidence', 'map_id', 'latency')
-_CODES = [
-    PointField.UINT32 if name in ('place', 'map_id') else PointField.FLOAT32 for name in _NAMES
-]
-_POINT = np.dtype([(name, '<' + _KINDS[code]) for name, code in zip(_NAMES, _CODES, strict=True)])
-_FIELDS = [
-    PointField(name=name, offset=4 * index, datatype=_CODES[index], count=1)
-    for index, name in enumerate(_NAMES)
-]
+_WHOLE = ('place', 'map_id')
+_POINT = ('x', 'y', 'z', 'place', 'score', 'evidence', 'map_id', 'latency')
+_PLACE = ('x', 'y', 'z', 'place', 'yaw')
 _UNREADABLE = PointField(name='unreadable', offset=0, datatype=PointField.FLOAT32, count=1)
 _MAX_EVIDENCE = math.sqrt(MAX_PLACES)
 """None of n values lies more than the root of n standard deviations from their mean."""
 _MAX_LATENCY = 86_400.0
 
 
-def encode_hypothesis(stamp: Stamp, hypothesis: Hypothesis | None, place_map: Map) -> PointCloud2:
-    """Make a cloud. None marks an unreadable frame, which does not count as a miss."""
-    shown = hypothesis or Hypothesis()
-    points = np.zeros(len(shown.places), _POINT)
-    points['x'], points['y'], points['z'] = place_map.places.positions[shown.places].T
-    points['place'] = shown.places
-    points['score'], points['evidence'] = shown.scores, shown.evidence
-    points['map_id'], points['latency'] = place_map.map_id, shown.latency
+@cache
+def _layout(names: tuple[str, ...]) -> tuple[np.dtype, list[PointField]]:
+    """Give a point's layout, for NumPy and for ROS. Each field takes four bytes."""
+    codes = [PointField.UINT32 if name in _WHOLE else PointField.FLOAT32 for name in names]
+    fields = [
+        PointField(name=name, offset=4 * index, datatype=codes[index], count=1)
+        for index, name in enumerate(names)
+    ]
+    return np.dtype([(each.name, '<' + _KINDS[each.datatype]) for each in fields]), fields
+
+
+def _cloud(stamp: Stamp, frame_id: str, points: np.ndarray, *more: PointField) -> PointCloud2:
     return PointCloud2(
-        header=header(stamp, place_map.frame_id),
+        header=header(stamp, frame_id),
         height=1,
         width=len(points),
-        fields=_FIELDS if hypothesis else [*_FIELDS, _UNREADABLE],
-        point_step=_POINT.itemsize,
+        fields=[*_layout(points.dtype.names)[1], *more],
+        point_step=points.itemsize,
         row_step=points.nbytes,
         data=as_bytes(points.tobytes()),
         is_dense=True,
     )
+
+
+def encode_places(place_map: Map) -> PointCloud2:
+    """Make a cloud of the map's places. Its stamp is 0, since it holds at any time."""
+    places = place_map.places
+    points = np.zeros(len(places), _layout(_PLACE)[0])
+    points['x'], points['y'], points['z'] = places.positions.T
+    points['place'], points['yaw'] = np.arange(len(places)), places.yaws
+    return _cloud(0, place_map.frame_id, points)
+
+
+def encode_hypothesis(stamp: Stamp, hypothesis: Hypothesis | None, place_map: Map) -> PointCloud2:
+    """Make a cloud. None marks an unreadable frame, which does not count as a miss."""
+    shown = hypothesis or Hypothesis()
+    points = np.zeros(len(shown.places), _layout(_POINT)[0])
+    points['x'], points['y'], points['z'] = place_map.places.positions[shown.places].T
+    points['place'] = shown.places
+    points['score'], points['evidence'] = shown.scores, shown.evidence
+    points['map_id'], points['latency'] = place_map.map_id, shown.latency
+    return _cloud(stamp, place_map.frame_id, points, *([] if hypothesis else [_UNREADABLE]))
 
 
 def decode_hypothesis(cloud: PointCloud2, place_map: Map) -> Hypothesis | None:

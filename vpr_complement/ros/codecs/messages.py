@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Pose as PoseMessage
 from geometry_msgs.msg import PoseWithCovariance, PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
@@ -76,9 +77,14 @@ def odometry_message(stamp: Stamp, frame_id: str, pose: Pose | None) -> Odometry
     return Odometry(header=header(stamp, frame_id), child_frame_id='base_link', pose=placed)
 
 
-def _placed(pose: Pose, covariance: list[float]) -> PoseWithCovariance:
-    message = PoseWithCovariance(covariance=covariance)
-    at, turn = message.pose.position, message.pose.orientation
+def pose_message(pose: Pose) -> PoseMessage:
+    """Make a pose. One without a yaw looks along x."""
+    message = PoseMessage()
+    at, turn = message.position, message.orientation
     at.x, at.y, at.z = map(float, pose[:3])
     turn.x, turn.y, turn.z, turn.w = quaternion_of(pose.yaw)
     return message
+
+
+def _placed(pose: Pose, covariance: list[float]) -> PoseWithCovariance:
+    return PoseWithCovariance(pose=pose_message(pose), covariance=covariance)

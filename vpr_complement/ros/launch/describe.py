@@ -1,4 +1,4 @@
-"""The graph's description as JSON, for the launch files.
+"""A launch file's arguments and processes as JSON.
 
 `ros2 launch` runs on the system's Python, which lacks this package's pip dependencies. So it asks
 this executable, which runs on the nodes' own.
@@ -7,34 +7,34 @@ this executable, which runs on the nodes' own.
 import dataclasses
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.core.output import is_vacant
-from vpr_complement.ros.launch.graph import SETTINGS, replay_graph, robot_graph
-from vpr_complement.ros.parameters import LaunchOptions
+from vpr_complement.ros.launch.arguments import Arguments, declared_arguments
+from vpr_complement.ros.launch.graph import parameter_descriptions
+from vpr_complement.ros.launch.processes import processes
 
 
-def describe(what: str, given: dict[str, str]) -> Any:
-    """Give the nodes of `robot` or `replay`, or the `descriptions` of all parameters."""
-    if what == 'descriptions':
-        kinds = [LaunchOptions, *(kind for group in SETTINGS.values() for kind in group)]
-        fields = (field for kind in kinds for field in dataclasses.fields(kind))
-        texts = {field.name: field.metadata['description'] for field in fields}
-        return texts | {'use_sim_time': 'take the time from /clock'}
-    if what == 'robot':
-        return [dataclasses.asdict(node) for node in robot_graph(given)]
-    if 'source' not in given:
-        raise VprError('no recording was given; add source:=FOLDER_OR_BAG')
-    nodes = replay_graph(given)
-    if 'run' in given and not is_vacant(Path(given['run']).expanduser()):
-        raise VprError(f'{given["run"]} exists; choose another run:=')
-    return [dataclasses.asdict(node) for node in nodes]
+def describe(launch_file: str, launch: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the arguments to declare or, if the state of a launch is given, what to start."""
+    if not launch:
+        return declared_arguments(launch_file)
+    arguments = Arguments.read(launch_file, launch['configurations'], launch['typed'])
+    started = processes(launch_file, arguments, Path(launch['config']))
+    return {
+        'processes': [dataclasses.asdict(each) for each in started],
+        'namespace': arguments.namespace,
+        'log_level': arguments.values.get('log_level', 'info'),
+        'respawn': arguments.flag('use_respawn'),
+        'domain': arguments.values.get('domain'),
+        'known_parameters': sorted(parameter_descriptions()),
+    }
 
 
 def main() -> int:
-    """Take what to describe as an argument, and the given parameters on standard input."""
+    """Take the launch file's name as an argument, and the launch's state on standard input."""
     try:
         json.dump(describe(sys.argv[1], json.load(sys.stdin)), sys.stdout)
     except (VprError, OSError) as error:

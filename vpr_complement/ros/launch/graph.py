@@ -35,9 +35,18 @@ SETTINGS: dict[str, tuple[type, ...]] = {
     ),
     'navigator': (own.GraphParameters, own.NavigatorParameters, own.RecoveryParameters),
     'viewer': (own.GraphParameters,),
+    'relay': (own.GraphParameters,),
     'player': (own.GraphParameters, own.PlayerParameters, SourceOptions),
 }
 """Each kind of node, which is also its module's name, and the settings that it takes."""
+
+
+def parameter_descriptions(kind: str | None = None) -> dict[str, str]:
+    """Give the parameters of one kind of node, or of all kinds, with their descriptions."""
+    groups = [SETTINGS[kind]] if kind else list(SETTINGS.values())
+    fields = (field for group in groups for each in group for field in dataclasses.fields(each))
+    texts = {field.name: field.metadata['description'] for field in fields}
+    return texts | {'use_sim_time': 'take the time from /clock'}
 
 
 @dataclass(frozen=True)
@@ -66,9 +75,9 @@ def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
     given = {**given, 'techniques': techniques}
     viewer = ['viewer'] if make_settings(own.LaunchOptions, given).viewer else []
     kinds = ('gate', 'selector', 'evaluator', 'navigator', *viewer)
-    nodes = [_node(kind, kind, given) for kind in kinds]
+    nodes = [node_spec(kind, kind, given) for kind in kinds]
     groups = place_map.by_backbone(techniques)
-    return nodes + [_node('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
+    return nodes + [node_spec('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
 
 
 def replay_graph(
@@ -105,10 +114,10 @@ def replay_graph(
             node.parameters['delay'] = sum(
                 delays.get(name, 0.0) for name in node.parameters['techniques']
             )
-    return [*nodes, _node('player', 'player', {**given, 'use_sim_time': False})]
+    return [*nodes, node_spec('player', 'player', {**given, 'use_sim_time': False})]
 
 
-def _node(kind: str, name: str, given: Mapping[str, Any]) -> NodeSpec:
+def node_spec(kind: str, name: str, given: Mapping[str, Any]) -> NodeSpec:
     """Describe a node with those of the given parameters that it takes, checked and converted."""
     parameters: dict[str, Any] = {}
     if 'use_sim_time' in given:

@@ -16,21 +16,17 @@ from pathlib import Path
 from vpr_complement.core.errors import VprError
 from vpr_complement.ros.launch.graph import NodeSpec
 from vpr_complement.ros.launch.watchdog import (
+    PERIOD,
     PROGRESS_FILE,
+    STATE_FOLDER,
+    GraphWatchdog,
     Patience,
-    Progress,
-    StuckNodeError,
-    Watchdog,
-    process_state,
+    WatchedNode,
 )
 
 _PR_SET_PDEATHSIG = 1
 _GRACE = 10.0
 """Seconds that the nodes get to stop before they are killed."""
-_PERIOD = 0.2
-"""Seconds between looks at the nodes."""
-_HEARTBEAT = 2.0
-"""If the player's progress is older than this many seconds, the player itself is held up."""
 _PATIENCE = Patience()
 
 
@@ -55,6 +51,7 @@ class Supervisor:
         self._scratch = scratch
         self._progress_file = scratch / 'progress.json'
         own = {'ROS_LOG_DIR': str(scratch), PROGRESS_FILE: str(self._progress_file)}
+        own[STATE_FOLDER] = str(scratch)
         self._environment = {**os.environ, **own, **environment}
         self._nodes: list[NodeSpec] = []
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -85,22 +82,14 @@ class Supervisor:
 
         So is a node that stays stopped, and one that hangs while the player is waiting for it.
         """
-        delays = {node.name: node.parameters.get('delay', 0.0) for node in self._nodes}
-        watchdog = Watchdog(delays, patience, _say)
-        while True:
-            finished = self._has_finished(name)
-            states = {each: process_state(process.pid) for each, process in self.processes.items()}
-            if finished and 'stopped' not in states.values():
-                return
-            progress = Progress(0, ()) if finished else self._progress()
-            try:
-                # Counting periods, rather than reading a clock, leaves out a pause of our own.
-                watchdog.observe(progress, states, _PERIOD)
-            except StuckNodeError as error:
-                if states[error.node] != 'stopped':  # A hung node would ignore a request to stop.
-                    self.processes[error.node].kill()
-                raise
-            time.sleep(_PERIOD)
+        watched = [
+            WatchedNode(node.kind, node.name, node.parameters, self.processes[node.name].pid)
+            for node in self._nodes
+        ]
+        watchdog = GraphWatchdog(watched, self._progress_file, patience, _say)
+        while not (finished := self._has_finished(name)) or watchdog.stopped():
+            watchdog.look(finished=finished)
+            time.sleep(PERIOD)
 
     def _has_finished(self, name: str) -> bool:
         for other, process in self.processes.items():
@@ -108,20 +97,6 @@ class Supervisor:
             if status is not None and (other, status) != (name, 0):
                 raise VprError(self._explain(other, status))
         return self.processes[name].returncode == 0
-
-    def _progress(self) -> Progress:
-        """Read the player's progress, with each awaited technique replaced by its node."""
-        progress = Progress.read(self._progress_file)
-        held_up = time.monotonic() - progress.written > _HEARTBEAT
-        awaited = {'player'} if held_up else set(progress.awaited)
-        nodes = [
-            node.name
-            for node in self._nodes
-            if awaited.intersection(
-                node.parameters['techniques'] if node.kind == 'technique' else [node.kind]
-            )
-        ]
-        return progress._replace(awaited=nodes)
 
     def stop(self) -> None:
         """Ask every node to stop, and kill those that will not."""

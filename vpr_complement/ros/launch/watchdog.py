@@ -6,17 +6,26 @@ a node may work for far longer than it may sleep.
 """
 
 import json
+import os
+import signal
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from vpr_complement.core.errors import VprError
 
 PROGRESS_FILE = 'VPR_PROGRESS_FILE'
 """The environment variable that tells the player where to write its progress."""
+STATE_FOLDER = 'VPR_STATE_FOLDER'
+"""The environment variable that names a folder where a node keeps what must outlive a restart."""
+PERIOD = 0.2
+"""Seconds between looks at the nodes."""
+_HEARTBEAT = 2.0
+"""If the player's progress is older than this many seconds, the player itself is held up."""
 
 State = Literal['working', 'asleep', 'stopped']
 
@@ -138,3 +147,58 @@ class Watchdog:
         if node not in self._announced:
             self._announced.add(node)
             self._say(f'Waiting for the node {node}, {reason}')
+
+
+class WatchedNode(NamedTuple):
+    """A node of the graph, and its process."""
+
+    kind: str
+    name: str
+    parameters: Mapping[str, Any]
+    pid: int
+
+
+class GraphWatchdog:
+    """Shows a `Watchdog` the processes of a replay, for `vpr replay` and for its launch file."""
+
+    def __init__(
+        self,
+        nodes: Sequence[WatchedNode],
+        progress_file: Path,
+        patience: Patience,
+        say: Callable[[str], None],
+    ) -> None:
+        self._nodes, self._progress_file = {node.name: node for node in nodes}, progress_file
+        delays = {node.name: node.parameters.get('delay', 0.0) for node in nodes}
+        self._watchdog = Watchdog(delays, patience, say)
+
+    def stopped(self) -> list[WatchedNode]:
+        """List the nodes that a signal or a debugger has stopped."""
+        return [node for node in self._nodes.values() if process_state(node.pid) == 'stopped']
+
+    def look(self, *, finished: bool = False) -> None:
+        """Judge the nodes, once in each `PERIOD`. One that has hung is killed, and named."""
+        states = {name: process_state(node.pid) for name, node in self._nodes.items()}
+        try:
+            # Counting periods, rather than reading a clock, leaves out a pause of our own.
+            self._watchdog.observe(
+                Progress(0, ()) if finished else self._progress(), states, PERIOD
+            )
+        except StuckNodeError as error:
+            if states[error.node] != 'stopped':  # A hung node would ignore a request to stop.
+                os.kill(self._nodes[error.node].pid, signal.SIGKILL)
+            raise
+
+    def _progress(self) -> Progress:
+        """Read the player's progress, with each awaited technique replaced by its node."""
+        progress = Progress.read(self._progress_file)
+        held_up = time.monotonic() - progress.written > _HEARTBEAT
+        awaited = {'player'} if held_up else set(progress.awaited)
+        nodes = [
+            node.name
+            for node in self._nodes.values()
+            if awaited.intersection(
+                node.parameters['techniques'] if node.kind == 'technique' else [node.kind]
+            )
+        ]
+        return progress._replace(awaited=nodes)

@@ -13,10 +13,20 @@ from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES, serialized_stamp
 from vpr_complement.ros.codecs.statuses import decode_answer, encode_request
 from vpr_complement.ros.node import TICK, Health, LeanNode, every, report_health, run_node
-from vpr_complement.ros.subscriptions import AdaptiveSubscription, HypothesisFeed, qos_conflicts
+from vpr_complement.ros.subscriptions import (
+    AdaptiveSubscription,
+    HypothesisFeed,
+    hypothesis_topic,
+    node_names,
+    own_nodes,
+    qos_conflicts,
+)
+from vpr_complement.ros.transport import remedy_for_lost_images
 
 _SILENCE = 5.0
 """Seconds without an image after which the camera is reported as silent."""
+_FEW_LOST = 0.2
+"""The share of a second's images that may be lost on the way before that is reported."""
 _HEADER_BYTES = 12
 
 
@@ -28,17 +38,23 @@ class GateNode(LeanNode):
         graph = self.graph
         techniques = graph.techniques or graph.open_map().choose()
         self._gate: Gate[bytes] = Gate(techniques, graph.patience)
-        self._qos_checked = [topics.GATED_IMAGE, topics.FUSED, topics.POSE, topics.INITIAL_POSE]
-        self._qos_checked += [f'{topics.HYPOTHESES}/{name}' for name in techniques]
+        self._qos_checked = [
+            topics.GATED_IMAGE,
+            topics.FUSED,
+            topics.POSE,
+            topics.MEASUREMENT,
+            topics.INITIAL_POSE,
+        ]
+        self._qos_checked += [hypothesis_topic(self, name) for name in techniques]
         self._images: Any = None
         self._last_image_at = self._reported_at = time.monotonic()
-        self._counts = 0, 0, 0
+        self._counts = 0, 0, 0, 0
         self._zero_stamps = self._has_camera = False
         self._requests = self.create_publisher(
             DiagnosticArray, topics.FRAME_REQUESTS, self.frame_qos
         )
         self._camera = AdaptiveSubscription(
-            self, topics.IMAGE, IMAGE_TYPES, self._on_image, 5, raw=True
+            self, topics.IMAGE, IMAGE_TYPES, self._on_image, 5, raw=True, count_losses=True
         )
         HypothesisFeed(self, techniques, self._on_answer, lossless=graph.lossless)
         self.listen(topics.SELECTION, self._on_selection, topics.latched())
@@ -74,21 +90,18 @@ class GateNode(LeanNode):
 
     def _health(self) -> Health:
         gate, camera, now = self._gate, self._camera, time.monotonic()
-        counts = gate.received, gate.passed, gate.repeated
-        received, passed, repeated = (
+        counts = gate.received, gate.passed, gate.repeated, camera.lost
+        received, passed, repeated, lost = (
             new - old for new, old in zip(counts, self._counts, strict=True)
         )
         seconds, self._counts, self._reported_at = now - self._reported_at, counts, now
         problems = [camera.problem] if camera.problem else []
         if bool(camera.publishers) != self._has_camera:
             self._has_camera, self._last_image_at = bool(camera.publishers), now
+        if lost > max(1, _FEW_LOST * (lost + received)):
+            problems.append(f'images on {camera.name} are lost; {remedy_for_lost_images()}')
         if now - self._last_image_at > _SILENCE and not self.graph.lossless and not problems:
-            problems.append(
-                f'no image arrives on {camera.name}, though it has a publisher; if that is '
-                'best-effort and its images are large, give it the profile config/fastdds.xml'
-                if camera.publishers
-                else f'nobody publishes {camera.name}'
-            )
+            problems.append(self._silence())
         if repeated:
             fault = 'are all stamped 0' if self._zero_stamps else 'repeat their stamps'
             problems.append(f'images on {camera.name} {fault}, and are dropped')
@@ -96,10 +109,30 @@ class GateNode(LeanNode):
             problems.append(
                 f'no answer in time from {choices(name.lstrip("_") for name in gate.silent)}'
             )
-        problems += qos_conflicts(self, self._qos_checked)
+        problems += qos_conflicts(self, self._qos_checked) + self._shared_outputs()
         totals = {'received': gate.received, 'passed': gate.passed, 'dropped': gate.dropped}
+        totals['lost'] = camera.lost
         rates = {'camera_hz': round(received / seconds, 1), 'passed_hz': round(passed / seconds, 1)}
         return Health(problems, totals | rates)
+
+    def _silence(self) -> str:
+        camera = self._camera
+        if not camera.publishers:
+            return f'nobody publishes {camera.name}'
+        remedy = '' if camera.is_reliable else f'; {remedy_for_lost_images()}'
+        return f'no image arrives on {camera.name}, though it has a publisher{remedy}'
+
+    def _shared_outputs(self) -> list[str]:
+        """Name other programs that publish on our topics of poses, as slam_toolbox does on pose."""
+        problems, own = [], own_nodes(self)
+        for topic in (topics.POSE, topics.MEASUREMENT):
+            writers = node_names(self.get_publishers_info_by_topic(topic))
+            if writers & own and writers - own:
+                problems.append(
+                    f'{choices(writers - own)} also publishes {self.resolve_topic_name(topic)}; '
+                    f'move ours with the launch argument {topic}:=vpr/{topic}'
+                )
+        return problems
 
 
 def main() -> int:

@@ -24,7 +24,7 @@ from vpr_complement.ros.codecs.statuses import decode_answer, decode_request, de
 from vpr_complement.ros.launch.watchdog import PROGRESS_FILE, Progress
 from vpr_complement.ros.node import TICK, LeanNode, declare, every, run_node, stopping
 from vpr_complement.ros.parameters import PlayerParameters
-from vpr_complement.ros.subscriptions import HypothesisFeed
+from vpr_complement.ros.subscriptions import HypothesisFeed, hypothesis_topic
 from vpr_complement.sources.pixels import uncompressed
 from vpr_complement.sources.source import SourceOptions
 
@@ -156,12 +156,12 @@ class PlayerNode(LeanNode):
         """Name the nodes that have yet to start, leaving out any that only wait for those."""
         publishers, absent = {}, set()
         for name in self._techniques:
-            topic = f'{topics.HYPOTHESES}/{name}'
+            topic = hypothesis_topic(self, name)
             publishers[name] = _node_names(self.get_publishers_info_by_topic(topic))
             listeners = _node_names(self.get_subscriptions_info_by_topic(topic))
             absent |= {_GATE, _SELECTOR, _EVALUATOR} - listeners
         absent |= {name for name, nodes in publishers.items() if not nodes}
-        gated = self.count_publishers(topics.GATED_IMAGE)
+        gated = self.get_publishers_info_by_topic(topics.GATED_IMAGE)
         if not (self._images.get_subscription_count() and gated):
             absent.add(_GATE)
         if not (self._truth.get_subscription_count() and self._finish.service_is_ready()):

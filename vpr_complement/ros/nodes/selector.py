@@ -38,6 +38,7 @@ from vpr_complement.ros.codecs.statuses import (
     encode_answer,
     values_of,
 )
+from vpr_complement.ros.display import Display
 from vpr_complement.ros.node import TICK, Health, LeanNode, declare, every, report_health, run_node
 from vpr_complement.ros.parameters import (
     GraphParameters,
@@ -95,6 +96,7 @@ class SelectorNode(LeanNode):
         self._selections = self.create_publisher(
             DiagnosticArray, topics.SELECTION, topics.latched(8)
         )
+        self._display = Display(self, place_map)
         self._feed = HypothesisFeed(
             self, techniques, self._on_hypothesis, place_map, lossless=graph.lossless
         )
@@ -198,6 +200,7 @@ class SelectorNode(LeanNode):
             )
         )
         self._fused.publish(encode_hypothesis(stamp, self._estimator.fused, self._map))
+        self._display.add(stamp, answer.fix)
         counts['frames'] += 1
         self._subset = answer.selection.techniques or self._subset
         self._unlearnt = stamp if self._lossless else None

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.lifecycle import TransitionCallbackReturn
 from sensor_msgs.msg import PointCloud2
 
-from vpr_complement.core.errors import UnreadableImageError, VprError
+from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.records import FrameRequest, Hypothesis
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.fusion.calibration import Calibrators
@@ -19,17 +19,17 @@ from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import encode_hypothesis
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES, picture_of, serialized_stamp
 from vpr_complement.ros.codecs.statuses import decode_request
-from vpr_complement.ros.node import Health, LeanNode, declare, report_health, run_node
+from vpr_complement.ros.lifecycle import ManagedNode
+from vpr_complement.ros.node import Health, declare, report_health, run_node
 from vpr_complement.ros.parameters import TechniqueParameters
-from vpr_complement.ros.subscriptions import AdaptiveSubscription
+from vpr_complement.ros.subscriptions import AdaptiveSubscription, hypothesis_topic
 from vpr_complement.sources.pixels import decode
 
 
-class TechniqueNode(LeanNode, LifecycleNode):
+class TechniqueNode(ManagedNode):
     """Loads the map when configured, and answers frames while active."""
 
-    def __init__(self, *, resume: bool = False, **options: Any) -> None:
-        """With `resume`, it takes over from an active node, and so activates itself."""
+    def __init__(self, stack: ExitStack, **options: Any) -> None:
         super().__init__('technique', **options)
         self._own = declare(self, TechniqueParameters)
         self._worker: ThreadPoolExecutor | None = None
@@ -37,16 +37,13 @@ class TechniqueNode(LeanNode, LifecycleNode):
         """The newest frame that was handed to the worker."""
         self._failure: BaseException | None = None
         self._outputs: dict[str, Any] = {}
-        self._refusal = self._unreadable = ''
+        self._unreadable = ''
         self._request: FrameRequest | None = None
         self._image: tuple[Stamp, bytes] | None = None
         self._answered = self._dropped = 0
         self._mean_seconds = 0.0
-        if self._own.autostart or resume:
-            self.trigger_configure()
-            if self._refusal:
-                raise VprError(self._refusal)
-            self.trigger_activate()
+        stack.callback(self.on_cleanup, None)
+        self.start(autostart=self._own.autostart)
         if self._own.gated:
             self.listen(topics.FRAME_REQUESTS, self._on_request)
         topic = topics.GATED_IMAGE if self._own.gated else topics.IMAGE
@@ -58,20 +55,25 @@ class TechniqueNode(LeanNode, LifecycleNode):
         """Whether it answers frames."""
         return self._worker is not None
 
-    def on_configure(self, state: Any) -> TransitionCallbackReturn:
+    def load(self) -> None:
         """Load the techniques, refusing any that no longer describes as the map's did."""
-        try:
-            self._map = self.graph.open_map()
-            self._matcher = Matcher(self._map, self.graph.techniques, self._own.threads)
-        except VprError as error:
-            self._refusal = str(error)
-            return TransitionCallbackReturn.FAILURE
-        self._refusal, self._calibrators = '', Calibrators()
-        self._outputs = {
-            name: self.create_publisher(PointCloud2, f'{topics.HYPOTHESES}/{name}', self.frame_qos)
-            for name in self._matcher.names
-        }
-        return TransitionCallbackReturn.SUCCESS
+        place_map = self.graph.open_map()
+        self._matcher = Matcher(place_map, self.graph.techniques, self._own.threads)
+        self._map, self._calibrators = place_map, Calibrators()
+        for name in set(self._matcher.names) - set(self._outputs):
+            topic = hypothesis_topic(self, name)
+            self._outputs[name] = self.create_publisher(PointCloud2, topic, self.frame_qos)
+
+    def change_map(self) -> bool:
+        """Load the new map, if one is loaded. The node stays, with its state and its services."""
+        if self._outputs:
+            was_active = self.active
+            self.on_deactivate(None)
+            del self._matcher  # Two maps' networks and indexes may not fit in memory together.
+            self.load()
+            if was_active:
+                self.on_activate(None)
+        return True
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
         """Start answering."""
@@ -89,8 +91,8 @@ class TechniqueNode(LeanNode, LifecycleNode):
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
         """Let go of the map."""
         self.on_deactivate(state)
-        if self._outputs:
-            del self._map, self._matcher, self._calibrators
+        for loaded in ('_map', '_matcher', '_calibrators'):
+            self.__dict__.pop(loaded, None)
         while self._outputs:
             self.destroy_publisher(self._outputs.popitem()[1])
         return TransitionCallbackReturn.SUCCESS
@@ -115,7 +117,7 @@ class TechniqueNode(LeanNode, LifecycleNode):
         if not (self._worker and request and image and request.stamp == image[0]):
             return
         self._image = self._request = None
-        if awake := [name for name in self._outputs if name not in request.asleep]:
+        if awake := sorted(self._outputs.keys() - request.asleep):
             if self._job and self._job.cancel():  # A frame that is still waiting gives way.
                 self._dropped += 1
             self._job = self._worker.submit(self._answer, *image, self._camera.kind, awake)
@@ -144,9 +146,7 @@ class TechniqueNode(LeanNode, LifecycleNode):
     def _health(self) -> Health:
         if self._failure:
             raise self._failure
-        problems = [
-            text for text in (self._refusal, self._camera.problem, self._unreadable) if text
-        ]
+        problems = [text for text in (self.refusal, self._camera.problem, self._unreadable) if text]
         self._unreadable = ''
         values = {
             'active': self.active,
@@ -158,21 +158,8 @@ class TechniqueNode(LeanNode, LifecycleNode):
 
 
 def main() -> int:
-    """Run the node. One that replaces an active node after a swap of maps activates itself."""
-    was_active = False
-
-    def make(stack: ExitStack) -> TechniqueNode:
-        node = TechniqueNode(resume=was_active)
-
-        @stack.callback
-        def stop() -> None:
-            nonlocal was_active
-            was_active = node.active
-            node.on_cleanup(None)
-
-        return node
-
-    return run_node(make)
+    """Run the node."""
+    return run_node(TechniqueNode)
 
 
 if __name__ == '__main__':
