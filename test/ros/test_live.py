@@ -27,6 +27,7 @@ from vpr_complement.maps.map import Map
 from vpr_complement.ros.codecs.clouds import decode_hypothesis, encode_hypothesis
 from vpr_complement.ros.codecs.messages import header, image_message, odometry_message
 from vpr_complement.ros.codecs.statuses import decode_statistics, values_of
+from vpr_complement.ros.launch.graph import robot_graph
 from vpr_complement.sources.pixels import Raw, decode
 
 pytestmark = pytest.mark.graph
@@ -149,7 +150,9 @@ def test_an_outside_node_joins_the_comparison_unless_it_is_of_another_map(street
 
 
 def test_pinning_and_relocalising_at_run_time(street):
-    with robot(street, relocalize_when_lost=True) as bot:
+    with robot(street, ['gate', 'hog', 'cohog', 'selector'], relocalize_when_lost=True) as bot:
+        graph = robot_graph({'map': str(street / 'map')})
+        bot.supervisor.start(next(node for node in graph if node.name == 'navigator'))
         camera = Camera(bot)
 
         def pin(names):
@@ -170,14 +173,17 @@ def test_pinning_and_relocalising_at_run_time(street):
         assert sent.header.frame_id == 'map'
         assert sent.pose.pose.position.x == pytest.approx(14, abs=0.25)
 
+        # Only the selector was told to relocalize when lost, and it passes that on.
         amcl = bot.node.create_publisher(PoseWithCovarianceStamped, 'amcl_pose', 1)
         bot.until(amcl.get_subscription_count)
         lost = PoseWithCovarianceStamped()
-        lost.pose.pose.position.y = 50.0
         for place in range(15, 40):
-            amcl.publish(lost)
             camera.show(place)
-        bot.until(lambda: camera.show(39)['initial_poses'] == len(bot.heard['initialpose']) == 2)
+            lost.header, lost.pose.pose.position.x = header(bot.stamp, 'map'), place - 12.0
+            amcl.publish(lost)
+        bot.until(lambda: len(bot.heard['initialpose']) >= 2)
+        assert bot.heard['initialpose'][1].pose.pose.position.x > 19
+        bot.until(lambda: camera.show(39)['initial_poses'] == len(bot.heard['initialpose']))
         assert not bot.node.count_publishers('/tf')
 
 

@@ -54,11 +54,13 @@ class TruthFeed:
         self._node, self._map, self._own, self._on_sample = node, place_map, own, on_sample
         self.trajectory = LiveTrajectory(own.max_gap)
         self.relocalized = False
-        """Whether the selector has sent an initial pose, which feeds whoever takes those."""
+        """Whether the navigator has sent an initial pose, which feeds whoever takes those."""
         self._local = LocalFrame(place_map.origin)
         self._refusal = ''
         self._fed: set[str] = set()
         """The nodes that take our own poses, and whose truth is therefore not independent."""
+        self._localisers: set[str] = set()
+        """The nodes that take initial poses, and so can be lost."""
         self._topic = self._origin = AdaptiveSubscription(
             node, topics.GROUND_TRUTH, _KINDS, self._on_truth, 200
         )
@@ -80,6 +82,12 @@ class TruthFeed:
         # TF keeps its publishers when the localiser among them has gone.
         in_tf = self._origin is not self._topic and time.monotonic() - self._taken_at < _TF_SILENCE
         return (bool(self._topic.publishers) or in_tf) and not self._refusal
+
+    @property
+    def from_localiser(self) -> bool:
+        """Whether the truth is only another localiser's estimate, as it is taken to be in TF."""
+        in_tf = self._origin is not self._topic
+        return in_tf or bool(self._localisers & _names(self._topic.publishers))
 
     def problems(self, frame: Stamp | None) -> list[str]:
         """Say what is wrong with the truth, given the latest frame's stamp."""
@@ -179,11 +187,11 @@ class TruthFeed:
         def writers(topic: str) -> set[str]:
             return _names(self._node.get_publishers_info_by_topic(topic))
 
-        fed = readers(topics.POSE) | writers(topics.POSE)
-        if self.relocalized:
-            fed |= readers(topics.INITIAL_POSE)
         # A node that also makes the images is a simulator or a player, whose truth is its own.
-        self._fed = fed - writers(topics.IMAGE)
+        simulators = writers(topics.IMAGE)
+        self._localisers = readers(topics.INITIAL_POSE) - simulators
+        fed = readers(topics.POSE) | readers(topics.MEASUREMENT) | writers(topics.SELECTION)
+        self._fed = (fed - simulators) | (self._localisers if self.relocalized else set())
 
 
 def _names(endpoints: list[Any]) -> set[str]:

@@ -33,7 +33,12 @@ SETTINGS: dict[str, tuple[type, ...]] = {
         own.RunParameters,
         ScoringSettings,
     ),
-    'navigator': (own.GraphParameters, own.NavigatorParameters, own.RecoveryParameters),
+    'navigator': (
+        own.GraphParameters,
+        own.NavigatorParameters,
+        own.RecoveryParameters,
+        own.RunParameters,
+    ),
     'viewer': (own.GraphParameters,),
     'relay': (own.GraphParameters,),
     'player': (own.GraphParameters, own.PlayerParameters, SourceOptions),

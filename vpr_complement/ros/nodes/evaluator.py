@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import OrderedDict
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,7 +13,7 @@ from std_srvs.srv import Trigger
 from vpr_complement.core.errors import UnreadableImageError
 from vpr_complement.core.files import write_json
 from vpr_complement.core.gate import SELECTOR, DropCounter
-from vpr_complement.core.records import Hypothesis
+from vpr_complement.core.records import Hypothesis, Pose
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
 from vpr_complement.evaluation.evaluator import Evaluator, describe_run, illustrate
@@ -20,6 +21,9 @@ from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSe
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.run_folder import SUMMARY, recording
 from vpr_complement.evaluation.truth_check import CAUSES
+from vpr_complement.evaluation.witness_filter import WitnessFilter
+from vpr_complement.localization.sighting import Sighting
+from vpr_complement.localization.witness import Witness
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs import statuses
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES, picture_of, serialized_stamp
@@ -57,6 +61,9 @@ class EvaluatorNode(LeanNode):
         drops.start(so_far['frames'] + so_far['dropped'])
         stack.callback(self._flush)
         self._ground_truth = GroundTruthMatcher(place_map.places, scoring, mounting)
+        self._filter: WitnessFilter[JoinedFrame[Any]] = WitnessFilter(
+            Witness(place_map.places, mounting)
+        )
         self._lossless = graph.lossless
         # The selector may take its own deadline, and truth comes up to a gap after the frame.
         self._synchronizer: StampSynchronizer[Any] = StampSynchronizer(
@@ -118,20 +125,36 @@ class EvaluatorNode(LeanNode):
             if self._truth.trajectory.reaches(stamp):
                 self._synchronizer.add(stamp, _TRUTH, None, now)
         while joined := self._synchronizer.pop(now):
-            self._score(joined)
+            self._examine(joined)
+        self._score_all(self._filter.overdue(now))
 
     def _flush(self) -> None:
         """Score the frames that have all their hypotheses. The rest were cut off, not dropped."""
         for joined in self._synchronizer.drain():
             if not joined.waiting - {_TRUTH}:
-                self._score(joined)
+                self._examine(joined)
+        self._score_all(self._filter.flush())
 
-    def _score(self, joined: JoinedFrame[Any]) -> None:
+    def _examine(self, joined: JoinedFrame[Any]) -> None:
+        """Score a frame against its truth. A localiser's must first stand up to our own poses."""
+        stamp, answer = joined.request.stamp, joined.items.get(SELECTOR)
+        pose = self._truth.trajectory.at(stamp)
+        if self._truth.from_localiser:
+            ours = answer and Sighting.of(stamp, answer, self._map.places)
+            self._score_all(self._filter.add(joined, pose, ours, time.monotonic()))
+        else:
+            self._score_all([*self._filter.flush(), (joined, pose)])
+
+    def _score_all(self, frames: Iterable[tuple[JoinedFrame[Any], Pose | None]]) -> None:
+        for joined, pose in frames:
+            self._score(joined, pose)
+
+    def _score(self, joined: JoinedFrame[Any], pose: Pose | None) -> None:
         stamp = self._latest = joined.request.stamp
         hypotheses = {
             name: item for name, item in joined.items.items() if isinstance(item, Hypothesis)
         }
-        truth = self._ground_truth.truth(self._truth.trajectory.at(stamp))
+        truth = self._ground_truth.truth(pose)
         self._outcomes.publish(statuses.encode_outcome(stamp, truth))
         request = self._drops.settle(joined.request)
         frame = FrameRecord(request, hypotheses, truth, joined.items.get(SELECTOR))
@@ -162,6 +185,9 @@ class EvaluatorNode(LeanNode):
         problems = self._feed.problems() + self._truth.problems(self._latest)
         if self._evaluator.truth_check.contradicted:
             problems.append(f'the truth is wrong here: {CAUSES}')
+        verdict = self._filter.witness.verdict
+        if verdict.contradicted and self._truth.from_localiser and self._truth.expected:
+            problems.append(f'{verdict.value}; nothing is learnt from the localiser meanwhile')
         recent = summary['recent']
         if recent['no_place_in_range'] == recent['queries'] >= 20:
             problems.append(
@@ -169,7 +195,8 @@ class EvaluatorNode(LeanNode):
             )
         problems += self._evaluator.staleness.problems()
         counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped')
-        return Health(problems, {key: value for key, value in summary.items() if key in counts})
+        values = {key: value for key, value in summary.items() if key in counts}
+        return Health(problems, values | {'truth_withheld': self._filter.withheld})
 
 
 def main() -> int:
