@@ -14,7 +14,7 @@ from vpr_complement.core.stamps import stamp_of
 from vpr_complement.localization.navigation import Relocalizer
 from vpr_complement.ros import topics
 from vpr_complement.ros.node import TICK, every
-from vpr_complement.ros.subscriptions import AdaptiveSubscription
+from vpr_complement.ros.subscriptions import AdaptiveSubscription, node_names
 from vpr_complement.sources.truth.pose_messages import frame_of, truth_of
 
 DISCOVERY = 2.0
@@ -76,14 +76,12 @@ class LocaliserFeed:
             self._relocalizer.localiser_restarted()
             self._found_at, self._frame, self._asked = time.monotonic(), None, False
         self._known = set(publishers)
-        if found and not (self._frame or self._asked):
-            self._ask_for_frame(found[-1])
+        if not (self._frame or self._asked) and (names := node_names(found)):
+            self._ask_for_frame(min(names))
 
-    def _ask_for_frame(self, publisher: Any) -> None:
+    def _ask_for_frame(self, name: str) -> None:
         """Read AMCL's parameter, since an AMCL without a pose names its frame in no message."""
-        if publisher.node_name == '_NODE_NAME_UNKNOWN_':
-            return
-        service = f'{publisher.node_namespace.rstrip("/")}/{publisher.node_name}/get_parameters'
+        service = f'{name}/get_parameters'
         if self._client is None or self._client.srv_name != service:
             self._client = self._node.create_client(GetParameters, service)
         if self._client.service_is_ready():

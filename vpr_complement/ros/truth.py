@@ -21,7 +21,7 @@ from vpr_complement.maps.queries import TruthFrame, check_truth
 from vpr_complement.ros import topics
 from vpr_complement.ros.node import every
 from vpr_complement.ros.parameters import EvaluatorParameters
-from vpr_complement.ros.subscriptions import AdaptiveSubscription
+from vpr_complement.ros.subscriptions import AdaptiveSubscription, node_names, own_nodes
 from vpr_complement.sources.truth.pose_messages import LocalFrame, body_of, frame_of, truth_of
 
 try:
@@ -87,7 +87,7 @@ class TruthFeed:
     def from_localiser(self) -> bool:
         """Whether the truth is only another localiser's estimate, as it is taken to be in TF."""
         in_tf = self._origin is not self._topic
-        return in_tf or bool(self._localisers & _names(self._topic.publishers))
+        return in_tf or bool(self._localisers & node_names(self._topic.publishers))
 
     def problems(self, frame: Stamp | None) -> list[str]:
         """Say what is wrong with the truth, given the latest frame's stamp."""
@@ -137,7 +137,7 @@ class TruthFeed:
         tree, moving = heard[0]
         # A localiser that takes our poses is the usual thing on a robot, and no fault. Its last
         # correction is forgotten, so that it is not held as truth once the localiser has gone.
-        if self._fed & _names(moving.publishers):
+        if self._fed & node_names(moving.publishers):
             tree.moving.clear()
         try:
             samples = tree.take()
@@ -166,7 +166,7 @@ class TruthFeed:
             overridden or frame_id, isinstance(position, Geodetic), odometry, bool(overridden)
         )
         try:
-            if fed := self._fed & _names(origin.publishers):
+            if fed := self._fed & node_names(origin.publishers):
                 raise VprError(
                     f'{origin.name} comes from {choices(fed)}, which takes our own poses'
                 )
@@ -182,18 +182,13 @@ class TruthFeed:
         """Find the nodes that our poses feed. Scoring against their truth proves nothing."""
 
         def readers(topic: str) -> set[str]:
-            return _names(self._node.get_subscriptions_info_by_topic(topic))
+            return node_names(self._node.get_subscriptions_info_by_topic(topic))
 
         def writers(topic: str) -> set[str]:
-            return _names(self._node.get_publishers_info_by_topic(topic))
+            return node_names(self._node.get_publishers_info_by_topic(topic))
 
         # A node that also makes the images is a simulator or a player, whose truth is its own.
         simulators = writers(topics.IMAGE)
         self._localisers = readers(topics.INITIAL_POSE) - simulators
-        fed = readers(topics.POSE) | readers(topics.MEASUREMENT) | writers(topics.SELECTION)
+        fed = readers(topics.POSE) | readers(topics.MEASUREMENT) | own_nodes(self._node)
         self._fed = (fed - simulators) | (self._localisers if self.relocalized else set())
-
-
-def _names(endpoints: list[Any]) -> set[str]:
-    known = (each for each in endpoints if each.node_name != '_NODE_NAME_UNKNOWN_')
-    return {f'{each.node_namespace.rstrip("/")}/{each.node_name}' for each in known}
