@@ -7,10 +7,11 @@ import numpy as np
 from vpr_complement.core.records import Hypothesis, Pose
 from vpr_complement.geometry.poses import headings_agree
 
-_METRES, _TURN = 0.3, math.radians(10)
-"""Two frames that are no further apart than this, by odometry, show much the same."""
-_SHARED = 0.3
-"""Such frames' shortlists share more than this part of their places."""
+_METRES, _TURN = 0.02, math.radians(1)
+"""Two frames that are no further apart than this, by odometry, show the same view."""
+_SHARED = 0.5
+"""Such frames' shortlists share more than this part of their places, and unrelated views far less.
+In motion, the shortlists of weak techniques change too much for the two to be told apart."""
 
 
 class ViewChangeDetector:
