@@ -192,9 +192,8 @@ def _milliseconds(count: int, odometry: bool, frames: int = 800) -> float:
         evidence = np.array([5, *np.sort(random.exponential(0.4, TOP_K - 1))[::-1]], np.float32)
         hypothesis, pose = Hypothesis(listed, evidence, evidence), poses[frame]
         start = time.process_time()
-        localizer.locate(
-            frame * SECOND // 10, hypothesis, {'a': hypothesis}, ('a',), pose if odometry else None
-        )
+        stamp, wheels = frame * SECOND // 10, pose if odometry else None
+        localizer.locate(localizer.observe(stamp, hypothesis, {'a': hypothesis}, ('a',), wheels))
         seconds += time.process_time() - start
     return 1000 * seconds / frames
 

@@ -69,7 +69,11 @@ def localize(places, frames, odometry=None, route=True, mounting=IDENTITY):
             Hypothesis(frame.places, frame.scores, logits),
             odometry and odometry[number],
         )
-        fixes.append(localizer.locate(number * SECOND // 10, fused, {'a': frame}, ('a',), wheels))
+        fixes.append(
+            localizer.locate(
+                localizer.observe(number * SECOND // 10, fused, {'a': frame}, ('a',), wheels)
+            )
+        )
         faults.append(localizer.fault)
     return fixes, faults
 
@@ -289,6 +293,6 @@ def test_any_small_map_and_any_input_give_finite_fixes(seed):
         frame = hypothesis(random.normal(0, 30, len(places))[: random.integers(7)])
         wheels = Pose(*random.normal(0, 5, 4)) if random.random() < 0.6 else None
         stamp = int(random.integers(10**12))
-        if fix := localizer.locate(stamp, frame, {'a': frame}, ('a',), wheels):
+        if fix := localizer.locate(localizer.observe(stamp, frame, {'a': frame}, ('a',), wheels)):
             assert np.isfinite([*fix.pose[:3], *fix.covariance]).all()
             assert 0 <= fix.confidence <= 1

@@ -98,7 +98,7 @@ def test_a_mapped_rear_camera_localizes_a_drive_the_other_way(site, tmp_path):
     poses = np.loadtxt(tmp_path / 'trajectory.tum')
     assert len(poses) > 10
     assert poses[:, 1] == pytest.approx(16 - (poses[:, 0] - 1_700_000_000), abs=1)
-    assert np.abs(poses[:, 3]).max() < 0.01  # The base is on the floor, and faces west.
+    assert np.abs(poses[:, 3]).max() < 0.1  # The base is a metre below the camera, and faces west.
     assert np.abs(poses[:, 6]).min() > 0.99
 
 

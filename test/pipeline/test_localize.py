@@ -53,7 +53,7 @@ def test_a_lossless_replay_with_odometry_equals_it(site, tmp_path):
 @pytest.mark.tools
 def test_evo_reads_the_trajectory_and_finds_our_errors(site, tmp_path, monkeypatch):
     monkeypatch.setenv('HOME', str(tmp_path))  # evo writes its settings there.
-    from evo.core import metrics, sync
+    from evo.core import metrics, sync, trajectory
     from evo.tools.file_interface import read_tum_trajectory_file
 
     vpr('evaluate', site / 'map', site / 'true', '--out', tmp_path / 'run')
@@ -66,6 +66,8 @@ def test_evo_reads_the_trajectory_and_finds_our_errors(site, tmp_path, monkeypat
     files = tmp_path / 'truth.tum', tmp_path / 'run/trajectory.tum'
     both = sync.associate_trajectories(*map(read_tum_trajectory_file, files))
     for unit, relation in {'metres': 'translation_part', 'degrees': 'rotation_angle_deg'}.items():
+        for each in both if unit == 'degrees' else ():  # Ours is the error of the heading.
+            each.project(trajectory.Plane.XY)
         error = metrics.APE(metrics.PoseRelation[relation])
         error.process_data(both)
         ours = summary(tmp_path / 'run')['poses'][f'error_{unit}']

@@ -10,6 +10,7 @@ from vpr_complement.cli.shared import (
     print_faults,
     progress,
 )
+from vpr_complement.features import registry
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS
 from vpr_complement.pipeline.mapping import build_map
@@ -33,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--techniques',
         help=f'comma-separated: {FORMS}; see vpr techniques (default: {",".join(DEFAULT_POOL)})',
+    )
+    parser.add_argument(
+        '--features',
+        help=f'local features, to verify poses with: {registry.FORMS} '
+        '(see docs/verification.md for the default)',
     )
     parser.add_argument(
         '--exact', action='store_true', help="the papers' protocol: every frame, in fp32"

@@ -127,6 +127,10 @@ class Fix:
     """Of the robot's base. It is NOWHERE on a map without poses."""
     covariance: tuple[float, ...] = (0.0,) * 9
     """Of x, y and yaw, row by row."""
+    verified: bool = False
+    """Whether the pose was solved from this frame's landmarks."""
+    tilt: tuple[float, ...] = (0.0, 0.0)
+    """The base's roll and pitch, if landmarks have shown them."""
 
     @property
     def position_variance(self) -> float:
@@ -138,6 +142,26 @@ class Fix:
     def yaw_variance(self) -> float:
         """The variance of the heading."""
         return self.covariance[8]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What geometry makes of one frame, from that frame alone."""
+
+    fixes: tuple[Fix, ...] = ()
+    """Each precise pose that fits the landmarks, best first. The first is accepted if nothing else
+    could explain the frame. Only a track can choose among the others."""
+    confirmed: tuple[tuple[int, float], ...] = ()
+    """Without landmarks: places that show the frame's scene, each with its likeness, best first."""
+    inliers: tuple[tuple[float, float], ...] = ()
+    """The keypoints that the best of those rests on, as shares of the image's width and height."""
+    solvable: bool = False
+    """Whether the camera is calibrated, and some of the candidates have landmarks."""
+
+    @property
+    def measurement(self) -> Fix | None:
+        """The pose that this frame proves with no history, if it proves one."""
+        return self.fixes[0] if self.fixes and self.fixes[0].accepted else None
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ def tum_line(frame: FrameRecord) -> str:
     fix = frame.answer.fix if frame.answer else None
     if not (fix and fix.accepted) or math.isnan(fix.pose.x):
         return ''
-    numbers = (f'{number:.6f}' for number in (*fix.pose[:3], *quaternion_of(fix.pose.yaw)))
+    numbers = (
+        f'{number:.6f}' for number in (*fix.pose[:3], *quaternion_of(fix.pose.yaw, *fix.tilt))
+    )
     return '{}.{:09} {}\n'.format(*divmod(frame.request.stamp, SECOND), ' '.join(numbers))
 
 

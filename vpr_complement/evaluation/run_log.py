@@ -29,7 +29,7 @@ from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.poses import tum_line
 from vpr_complement.geometry.places import Places
 
-VERSION = 2
+VERSION = 3
 LOG = 'log.sqlite'
 TRAJECTORY = 'trajectory.tum'
 
@@ -46,8 +46,9 @@ CREATE TABLE hypotheses (
     places BLOB NOT NULL, scores BLOB NOT NULL, evidence BLOB NOT NULL, latency REAL);
 CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
 """
-_ADDED_IN_2 = ('fix_pose', 'covariance', 'odometry')
-"""Columns of `frames`. Version 1 has the tables above, and is given these when it is continued."""
+_ADDED = ('fix_pose', 'covariance', 'odometry', 'tilt', 'verified')
+"""Columns of `frames`. Version 1 has the tables above, and version 2 the first three of these. A
+log is given those that it lacks when it is continued."""
 _STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
 _PRUNED, _MOST_PRUNED = 0.2, 2000
 _TRAJECTORY_SHARE = 0.05
@@ -98,7 +99,10 @@ class RunLogWriter:
             self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
             self._database.execute(_STATE)
             if self._database.execute('PRAGMA user_version').fetchone()[0] < VERSION:
-                added = ''.join(f'ALTER TABLE frames ADD {name} BLOB;' for name in _ADDED_IN_2)
+                held = {row[1] for row in self._database.execute('PRAGMA table_info(frames)')}
+                added = ''.join(
+                    f'ALTER TABLE frames ADD {n} BLOB;' for n in _ADDED if n not in held
+                )
                 self._database.executescript(
                     f'BEGIN; {added} PRAGMA user_version = {VERSION}; COMMIT;'
                 )
@@ -272,15 +276,16 @@ def _frame_row(frame: FrameRecord) -> list[Any]:
     row.append(truth.places.astype('<u4').tobytes() if truth else None)
     row += truth.pose if truth and truth.pose else [None] * 4
     if answer is None:
-        return row + [None] * 11
+        return row + [None] * (8 + len(_ADDED))
     row += ['+'.join(answer.selection.techniques), answer.selection.reason, answer.place]
     if fix := answer.fix:
         row += [fix.place, fix.confidence, fix.accepted, fix.position_variance, fix.yaw_variance]
-    arrays = fix and fix.pose, fix and fix.covariance, answer.odometry
+    arrays = fix and fix.pose, fix and fix.covariance, answer.odometry, fix and fix.tilt
     return (
         row
         + [None] * (0 if fix else 5)
         + [each and np.array(each, '<f8').tobytes() for each in arrays]
+        + [fix and fix.verified]
     )
 
 
@@ -300,10 +305,10 @@ def _frame_record(
         pose = None if row[6] is None else Pose(*map(_number, row[6:10]))
         truth = Truth(np.frombuffer(row[5], '<u4'), pose)
     if row[10] is not None:
-        fix, (fix_pose, covariance, odometry) = None, row[18:] or [None] * 3
+        fix, (fix_pose, covariance, odometry, tilt, verified) = None, [*row[18:], *[None] * 5][:5]
         if fix_pose and covariance:
-            numbers = Pose(*_floats(fix_pose)), tuple(_floats(covariance))
-            fix = Fix(row[13], row[14], bool(row[15]), *numbers)
+            numbers = Pose(*_floats(fix_pose)), tuple(_floats(covariance)), bool(verified)
+            fix = Fix(row[13], row[14], bool(row[15]), *numbers, tuple(_floats(tilt or bytes(16))))
         elif row[13] is not None:  # In version 1, a fix has the pose of its place.
             variances = tuple(np.diag([row[16], row[16], row[17]]).flat)
             fix = Fix(row[13], row[14], bool(row[15]), places.pose(row[13]), variances)

@@ -32,10 +32,14 @@ def yaw_of(x: float, y: float, z: float, w: float) -> float:
     return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
 
 
-def quaternion_of(yaw: float) -> tuple[float, float, float, float]:
-    """Give the x, y, z, w of a heading; the identity for an unknown one."""
-    half = 0.0 if math.isnan(yaw) else yaw / 2
-    return 0.0, 0.0, math.sin(half), math.cos(half)
+def quaternion_of(
+    yaw: float, roll: float = 0.0, pitch: float = 0.0
+) -> tuple[float, float, float, float]:
+    """Give the x, y, z, w of a heading and a tilt (REP 103). An unknown heading counts as 0."""
+    halves = roll / 2, pitch / 2, 0.0 if math.isnan(yaw) else yaw / 2
+    (sr, sp, sy), (cr, cp, cy) = map(math.sin, halves), map(math.cos, halves)
+    x, y = sr * cp * cy - cr * sp * sy, cr * sp * cy + sr * cp * sy
+    return x + 0.0, y + 0.0, cr * cp * sy - sr * sp * cy, cr * cp * cy + sr * sp * sy
 
 
 # REP 105's odom, as in robot1/odom or camera_odom_frame, and the first pose of the LOAM family.

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from vpr_complement.core.records import TOP_K, Hypothesis, Pose
 from vpr_complement.fusion.repeats import Shortlist, cosine
@@ -30,22 +31,29 @@ class FaultModel:
 FAULTS = FaultModel()
 
 
+class CameraState(NamedTuple):
+    """What a frame shows of the camera."""
+
+    fault: str = ''
+    """What is wrong with the frame, if anything."""
+    unchanged: bool = False
+    """Whether it is the very image of the frame before."""
+    still: bool = False
+    """Whether it differs from that one by no more than noise."""
+
+
 class CameraMonitor:
     """Sensor noise makes a live camera's scores differ, so equal scores mean the same image."""
 
     def __init__(self) -> None:
-        self.fault = ''
-        """What is wrong with the latest frame, if anything."""
-        self.unchanged = False
-        """Whether it is the very image of the frame before."""
-        self.still = False
-        """Whether it differs from that one by no more than noise."""
+        self.state = CameraState()
+        """That of the latest frame."""
         self._shortlists: dict[str, Shortlist] = {}
         self._seen: defaultdict[str, dict[bytes, Pose | None]] = defaultdict(dict)
         """By technique: each recent image's best scores, and the odometry when it first came."""
         self._latest: dict[str, bytes] = {}
 
-    def observe(self, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None) -> None:
+    def observe(self, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None) -> CameraState:
         """Take a frame. Calibration drifts, so only the best raw scores are compared."""
         scores = {
             name: each.places[:TOP_K].tobytes() + each.scores[:TOP_K].tobytes()
@@ -55,29 +63,31 @@ class CameraMonitor:
         # A technique that slept through the frame before may not have seen the image.
         awake = scores.keys() & self._latest.keys() or scores.keys()
         repeated = all(scores[name] in self._seen[name] for name in awake)
-        self.unchanged = bool(scores) and all(scores[n] == self._latest.get(n) for n in awake)
+        unchanged = bool(scores) and all(scores[n] == self._latest.get(n) for n in awake)
         if not scores:
-            self.fault = COVERED
+            fault = COVERED
         elif repeated and not all(_stood(self._seen[n][scores[n]], odometry) for n in awake):
-            self.fault = FROZEN
+            fault = FROZEN
         else:
-            self.fault = ''
+            fault = ''
         self._latest = scores
-        self._note_stillness({name: hypotheses[name] for name in scores})
+        still = self._is_still({name: hypotheses[name] for name in scores})
         for name, key in scores.items():
             seen = self._seen[name]
-            seen.setdefault(key, None if self.fault else odometry)
+            seen.setdefault(key, None if fault else odometry)
             if len(seen) > FAULTS.buffers:
                 del seen[next(iter(seen))]
+        self.state = CameraState(fault, unchanged, still)
+        return self.state
 
-    def _note_stillness(self, hypotheses: Mapping[str, Hypothesis]) -> None:
+    def _is_still(self, hypotheses: Mapping[str, Hypothesis]) -> bool:
         before, self._shortlists = self._shortlists, {}
         for name, each in hypotheses.items():
             best = each.scores[:TOP_K].astype(float)
             self._shortlists[name] = each.places[:TOP_K], best - best.min()
         cosines = [cosine(before[n], now) for n, now in self._shortlists.items() if n in before]
         every, some = FAULTS.still
-        self.still = bool(cosines) and min(cosines) > every and max(cosines) > some
+        return bool(cosines) and min(cosines) > every and max(cosines) > some
 
 
 def _stood(then: Pose | None, now: Pose | None) -> bool:

@@ -88,6 +88,11 @@ class Confidence:
         """Forget the track's support."""
         self.support, self._stalled = Support(self._graph), 0.0
 
+    def confirm(self, seconds: float, nats: float) -> None:
+        """Take a frame on which geometry bore the track out."""
+        self.support.add(nats)
+        self._carried, self._agreed_at, self._stalled = 0.0, seconds, 0.0
+
     def update(self, seconds: float, track: Track, frame: Levels, travel: float | None) -> float:
         """Weigh a frame, and give the probability that the track's pose is right.
 

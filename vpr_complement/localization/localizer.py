@@ -3,11 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from vpr_complement.core.records import IDENTITY, NOWHERE, Fix, Hypothesis, Pose, TechniqueSet
+from vpr_complement.core.records import (
+    IDENTITY,
+    NOWHERE,
+    Fix,
+    Hypothesis,
+    Pose,
+    TechniqueSet,
+    Verification,
+)
 from vpr_complement.core.settings import setting
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.core.top_k import among
@@ -15,7 +24,9 @@ from vpr_complement.fusion.repeats import Shortlist
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose, inverse
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
-from vpr_complement.localization.camera_faults import CameraMonitor
+from vpr_complement.localization.anchor import Anchoring, agree
+from vpr_complement.localization.camera_faults import CameraMonitor, CameraState
+from vpr_complement.localization.candidates import candidates
 from vpr_complement.localization.confidence import CONFIDENCE, Confidence, probability
 from vpr_complement.localization.levels import Levels, log_ratio
 from vpr_complement.localization.odometry import CameraOdometry
@@ -33,6 +44,19 @@ class LocalizerSettings:
     min_confidence: float = setting(0.96, 'the least probability of a fix that gives a pose', 0, 1)
 
 
+class Observation(NamedTuple):
+    """All that the localizer knows of a frame before geometry has looked at it."""
+
+    stamp: Stamp
+    fused: Hypothesis
+    levels: Levels
+    odometry: Pose | None
+    """The base's pose in the odometry's frame."""
+    camera: CameraState
+    candidates: tuple[int, ...]
+    """The places to verify the frame against. A faulty camera's frame has none."""
+
+
 class Localizer:
     """Tracks the camera over the map. On an unordered set, each frame stands alone."""
 
@@ -48,47 +72,86 @@ class Localizer:
     ) -> None:
         """`mounting` is the camera's pose on the base, and `statistics` are by technique."""
         self._places, self._settings, self._route = places, settings, route
-        self._radius, self._to_base = radius, inverse(mounting)
+        self._radius, self._mounting = radius, mounting
         assumed = MatchStatistics.assumed(len(places))
         self._statistics = defaultdict(lambda: assumed, statistics or {})
         self._graph = PlaceGraph(places)
         self._tracker = Tracker(self._graph, radius, TRACKER)
         self._confidence = Confidence(self._graph, radius)
         self._camera, self._odometry = CameraMonitor(), CameraOdometry(mounting)
+        self._anchoring = Anchoring(places)
         self._track: Track | None = None
 
     @property
     def fault(self) -> str:
         """What is wrong with the camera, if anything."""
-        return self._camera.fault
+        return self._camera.state.fault
 
-    def locate(
+    def observe(
         self,
         stamp: Stamp,
         fused: Hypothesis,
         hypotheses: Mapping[str, Hypothesis],
         selected: TechniqueSet,
         odometry: Pose | None,
-    ) -> Fix | None:
-        """Place the robot. `fused` is of the selected hypotheses, and `odometry` is the base's."""
-        self._camera.observe(hypotheses, odometry)
-        levels = Levels.of({n: hypotheses[n] for n in selected}, self._statistics)
-        if not self._route:
-            return None if fused.best is None else self._alone(fused.best, levels)
+    ) -> Observation:
+        """Take a frame, whose `fused` shortlist is of the selected hypotheses.
 
+        Later frames may be observed before this one is located, so long as both go in order.
+        """
+        camera = self._camera.observe(hypotheses, odometry)
+        levels = Levels.of({n: hypotheses[n] for n in selected}, self._statistics)
+        expected = self._anchoring.expected(stamp, odometry)
+        near = [self._nearest(expected)] if expected else []
+        listed = () if camera.fault else candidates(fused, hypotheses.values(), near)
+        return Observation(stamp, fused, levels, odometry, camera, listed)
+
+    def locate(self, frame: Observation, found: Verification | None = None) -> Fix | None:
+        """Place the robot, by geometry if that has `found` a pose, and else by tracking."""
+        found = None if frame.camera.fault else found
+        if not self._route:
+            best = frame.fused.best
+            if found and found.measurement:
+                return found.measurement
+            return None if best is None else self._alone(best, frame)
         # Metres say nothing about a route without poses.
-        motion = self._odometry.motion(stamp, odometry if self._places.located else None)
+        motion = self._odometry.motion(
+            frame.stamp, frame.odometry if self._places.located else None
+        )
+        tracked = self._follow(frame, motion)
+        fix = self._anchoring.decide(frame.stamp, frame.odometry, found, tracked)
+        if not (fix and fix.verified):
+            return fix
+        fix = replace(fix, place=self._nearest(fix))
+        x, y, _, yaw = compose(fix.pose, self._mounting)
+        self._track = self._tracker.place_at(
+            np.array([x, y, yaw]), np.reshape(fix.covariance, (3, 3)), fix.place
+        )
+        if frame.odometry:
+            self._confidence.confirm(frame.stamp / SECOND, math.inf)
+        elif not (tracked and agree(fix, tracked)):
+            self._confidence.restart()
+        return fix
+
+    def _nearest(self, fix: Fix) -> int:
+        """Give the place that is nearest to the camera of a base."""
+        x, y, z, yaw = compose(fix.pose, self._mounting)
+        return int(self._graph.nearest(np.array([[x, y, yaw]]), np.array([z]))[0])
+
+    def _follow(self, frame: Observation, motion: np.ndarray | None) -> Fix | None:
+        """Move the track on, and weigh the frame's shortlist."""
+        stamp, fused, levels, _, camera, _ = frame
         shortlist = fused.places.astype(int), fused.evidence.astype(float)
-        if self.fault and motion is not None:
+        if camera.fault and motion is not None:
             shortlist = shortlist[0][:0], shortlist[1][:0]
-        if self._camera.unchanged and motion is None:
+        if camera.unchanged and motion is None:
             self._tracker.skip(stamp)
         else:
             if motion is None:
                 shortlist = self._without_look_alikes(shortlist, levels.reach)
             held = motion is not None and self._confidence.holds
             # A tunnel looks the same at any speed, but none of its frames pins the pose down.
-            halted = self._camera.still and self._confidence.pinned
+            halted = camera.still and self._confidence.pinned
             self._track = self._tracker.update(stamp, shortlist, motion, held=held, halted=halted)
             if not (self._track and self._track.continues):
                 self._confidence.restart()
@@ -96,7 +159,7 @@ class Localizer:
             return None
 
         travel = None if motion is None else math.hypot(*motion[:2])
-        if self.fault:
+        if camera.fault:
             self._confidence.carry(stamp / SECOND, track, travel)
             return self._fix(track.place, 0.0, track.pose, track.covariance)
         confidence = self._confidence.update(stamp / SECOND, track, levels, travel)
@@ -113,8 +176,9 @@ class Localizer:
             return shortlist
         return places[near], logits[near]
 
-    def _alone(self, place: int, frame: Levels) -> Fix:
+    def _alone(self, place: int, observed: Observation) -> Fix:
         """Judge one frame by how far its best place stands above every other scene."""
+        frame = observed.levels
         same = self._places.around(place, self._radius) if self._places.located else [place]
         own = among(frame.places, np.asarray(same))
         level, rival = frame.levels[own].max(initial=0), frame.levels[~own].max(initial=0)
@@ -123,13 +187,13 @@ class Localizer:
         position = max(self._radius**2 / 3, 1e-4)
         covariance = np.diag([position, position, HEADING_TOLERANCE**2 / 3])
         pose = self._graph.poses[place]
-        return self._fix(place, 0.0 if self.fault else confidence, pose, covariance)
+        return self._fix(place, 0.0 if observed.camera.fault else confidence, pose, covariance)
 
     def _fix(self, place: int, confidence: float, pose: np.ndarray, covariance: np.ndarray) -> Fix:
         """Turn the camera's planar pose and its covariance into the base's."""
         nearest, (x, y, yaw) = self._places.pose(place), pose.tolist()
         camera = Pose(x, y, nearest.z, math.nan if math.isnan(nearest.yaw) else yaw)
-        base = compose(camera, self._to_base)
+        base = compose(camera, inverse(self._mounting))
         jacobian = np.eye(3)
         jacobian[:2, 2] = camera.y - base.y, base.x - camera.x
         covariance = jacobian @ covariance @ jacobian.T

@@ -104,6 +104,11 @@ class Support:
         worth = float(np.interp(frame.reach, *np.transpose(SUPPORT.worth_by_reach)))
         self._latest = gain * worth * (1 if odometry else SUPPORT.worth_without_odometry)
 
+    def add(self, nats: float) -> None:
+        """Take support from geometry, which needs no run of places."""
+        self._earlier = min(self._earlier + nats, SUPPORT.most_support - self._latest)
+        self._told_apart = self._told_apart or self.established
+
     def lose(self, nats: float) -> None:
         """Take support away, down to none."""
         earlier = min(self._earlier, SUPPORT.most_support - self._latest)

@@ -147,6 +147,13 @@ class Tracker:
         self._ratios = 1 + (self._mixture.places[:, None] == places) @ (ratios - 1)
         return self._track()
 
+    def place_at(self, pose: np.ndarray, covariance: np.ndarray, place: int) -> Track | None:
+        """Replace the whole belief by one pose, which is known by other means."""
+        mixture = self._motion.start(np.array([place]), np.ones(1), covariance[None])
+        mixture.means[:, POSE], mixture.lineage[:] = pose, 1
+        self._mixture, self._ratios = mixture, np.ones(len(mixture.weights))
+        return self._track()
+
     def skip(self, stamp: Stamp) -> None:
         """Let a frame pass with the camera standing still."""
         self._motion.elapsed(stamp)

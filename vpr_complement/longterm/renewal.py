@@ -13,10 +13,11 @@ import numpy as np
 from vpr_complement.core.cluster import workers
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.output import is_vacant, writing
-from vpr_complement.core.parallel import Progress, silently
+from vpr_complement.core.parallel import Mapper, Progress, silently
 from vpr_complement.core.records import Pose
 from vpr_complement.core.settings import make_settings, refuse_unknown, setting
 from vpr_complement.core.stamps import Stamp
+from vpr_complement.features.registry import NETWORK
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.longterm.trusted_frames import trusted_frames
@@ -29,6 +30,8 @@ from vpr_complement.maps.building.describing import (
 from vpr_complement.maps.building.growth import Growth
 from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.building.recordings import Recording, each_camera, other_camera
+from vpr_complement.maps.landmarks.building import FeatureBuilder
+from vpr_complement.maps.landmarks.store import FOLDER, FeatureStore, view_bytes
 from vpr_complement.maps.layout import copy_files, model_files, open_indexes, technique_folder
 from vpr_complement.maps.map import IMAGE, MANIFEST, MAP, Map, reading
 from vpr_complement.maps.match_statistics import with_statistics
@@ -112,16 +115,44 @@ def renew(
         )
         if not len(owners):
             raise VprError(f'{source} has no readable image along the map')
-        room = _room(root, indexes, growth.rows, renewal.max_size)
-
         rows = rows_in(root, old.records, exact=old.manifest.exact)
         images = Images(cameras, added['recording'] - len(old.recordings), added['stamp'])
+        features = _Features(old, root, images, mapper, progress) if old.manifest.features else None
+        room = _room(root, indexes, growth.rows, renewal.max_size, features)
         describe_places(images, describer.describe_all, rows, progress)
         kept = _surviving(old.appearances, owners, indexes, rows, room)
         write_indexes(old.records, rows, indexes, kept)
         growth.drop(kept)
-        with_statistics(root, growth.write(root, old.manifest)).write(root / MANIFEST)
+        manifest = growth.write(root, old.manifest)
+        if features:
+            features.write(Map(root, manifest), kept)
+        with_statistics(root, manifest).write(root / MANIFEST)
     return Map(out)
+
+
+class _Features:
+    """The local features of the old map's appearances, and those of the new ones."""
+
+    def __init__(
+        self, old: Map, root: Path, images: Images, mapper: Mapper, progress: Progress
+    ) -> None:
+        assert old.manifest.features
+        (root / FOLDER).mkdir()
+        copy_files([Path(FOLDER, NETWORK)], old.path, root)
+        with reading(old.path):
+            self._older = FeatureStore(old.path, len(old.appearances))
+        self._builder = FeatureBuilder(root, old.manifest.features, mapper, progress)
+        self._new = self._builder.find(images)
+        counts = np.concatenate([self._older.views['count'], self._new.views['count']])
+        self._sizes = np.cumsum(np.sort(view_bytes(counts, self._new.keypoints.dtype))[::-1])
+
+    def bytes_for(self, rows: int) -> int:
+        """Give the most that this many of the appearances may take."""
+        return int(self._sizes[:rows][-1:].sum())
+
+    def write(self, draft: Map, kept: np.ndarray) -> None:
+        """Store those of the old ones that the mask marks, and then the new ones."""
+        self._builder.write(draft, self._new, self._older, kept)
 
 
 def _poses(source: Source) -> list[tuple[Stamp, Pose]]:
@@ -172,17 +203,22 @@ def _copy_techniques(old: Map, root: Path, indexes: dict[str, Index]) -> None:
 
 
 def _room(
-    root: Path, indexes: dict[str, Index], places: np.ndarray, megabytes: float | None
+    root: Path,
+    indexes: dict[str, Index],
+    places: np.ndarray,
+    megabytes: float | None,
+    features: _Features | None,
 ) -> int:
     """Count the appearances that the new map may hold, beside the files written so far."""
     if not megabytes:
         return _APPEARANCES * len(places)
-    files = (file for file in root.rglob('*') if file.is_file())
+    files = (file for file in root.rglob('*') if file.is_file() and file.suffix != '.partial')
     written = _SLACK + places.nbytes + sum(file.stat().st_size for file in files)
 
     def size(rows: int) -> int:
         descriptors = sum(index.bytes_for(rows) for index in indexes.values())
-        return written + (4 + IMAGE.itemsize) * rows + descriptors
+        written_later = descriptors + (features.bytes_for(rows) if features else 0)
+        return written + (4 + IMAGE.itemsize) * rows + written_later
 
     if size(len(places)) > megabytes * 1e6:
         raise VprError(

@@ -60,7 +60,7 @@ def trusted_frames(
     jumps = times[known][find_jumps(times[known], samples[known, :3])]
     stamps: list[int] = []
     poses, agreed, turned, cuts = [], [], [], []
-    for frame, matches, _ in progress(
+    for frame, matches, *_ in progress(
         match_frames(place_map, Matcher(place_map), frames), 'Checking the truth', len(source)
     ):
         pose = source.camera_pose(frame.stamp)

@@ -11,7 +11,7 @@ from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.recording import RecordingRecord
 from vpr_complement.runtime.traits import NetworkTraits
 
-VERSION = 3
+VERSION = 4
 
 _Record = TypeVar('_Record')
 
@@ -91,6 +91,8 @@ class MapManifest:
     """By technique: the fields of its `MatchStatistics`. The maps of version 0.2.0 have none."""
     recordings: list[RecordingRecord] = field(default_factory=list)
     """One for each recording and camera. A place's `recording` is an index into this list."""
+    features: str | None = None
+    """The kind of local features that `features/` holds, if the map has any."""
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> 'MapManifest':

@@ -12,6 +12,7 @@ from vpr_complement.core.files import atomically, read_json
 from vpr_complement.core.output import OutputKind
 from vpr_complement.core.records import Pose
 from vpr_complement.geometry.places import Places
+from vpr_complement.maps.landmarks.store import feature_files
 from vpr_complement.maps.layout import technique_files
 from vpr_complement.maps.manifest import VERSION, MapManifest
 from vpr_complement.maps.recording import assumed_mounting
@@ -37,6 +38,8 @@ def _map_contents(folder: Path) -> Iterator[Path]:
     yield from (folder / name for name in (MANIFEST, *_PLACE_FILES))
     for name, record in manifest.techniques.items():
         yield from technique_files(folder, name, record)
+    if manifest.features:
+        yield from feature_files(folder)
 
 
 MAP = OutputKind('map', MANIFEST, _map_contents)

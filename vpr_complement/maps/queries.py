@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpr_complement.core.errors import VprError
+from vpr_complement.core.errors import UnreadableImageError, VprError
 from vpr_complement.core.records import IDENTITY, NOWHERE, Pose
+from vpr_complement.geometry.lens import fitted_to
 from vpr_complement.geometry.planar import compose
 from vpr_complement.geometry.poses import odometry_in
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.detect import open_source
+from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.source import OnlyOdometryError, Source, SourceOptions
 from vpr_complement.sources.truth.pose_messages import geodetic_frame
 from vpr_complement.sources.truth.right_places import benchmark_truth, read_right_places
@@ -68,6 +70,20 @@ def check_source(place_map: Map, source: Source, *, overridden: bool) -> None:
             source.frame_id, source.local.geodetic, source.odometry_frame, overridden
         )
         check_truth(place_map, truth_frame, source.path, '--truth-frame ')
+
+
+def check_calibration(source: Source, remedy: str = '') -> None:
+    """Refuse a calibration that cannot serve for a recording's first readable image."""
+    for frame in source.frames() if source.calibration else ():
+        assert source.calibration
+        try:
+            height, width = decode(frame.picture).shape[:2]
+            fitted_to(source.calibration, (width, height))
+        except UnreadableImageError:
+            continue
+        except VprError as error:
+            raise VprError(f'{source.path}: {error}; calibrate the camera again{remedy}') from error
+        return
 
 
 class TruthFrame(NamedTuple):

@@ -2,28 +2,66 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from vpr_complement.core.records import IDENTITY, Answer, Fix, Hypothesis, Pose, Selection, Truth
+from vpr_complement.core.records import (
+    IDENTITY,
+    Answer,
+    Fix,
+    Hypothesis,
+    Pose,
+    Selection,
+    Truth,
+    Verification,
+)
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.fusion.fuser import MODEL
 from vpr_complement.fusion.selector import Decision, Selector
 from vpr_complement.fusion.set_scorer import consensus
 from vpr_complement.geometry.places import Places
-from vpr_complement.localization.localizer import Localizer, LocalizerSettings
+from vpr_complement.localization.localizer import Localizer, LocalizerSettings, Observation
 from vpr_complement.maps.match_statistics import MatchStatistics
 
 _TRUTH_LAG = 64
 """Frames. Truth that comes later than this, or that has stopped for as long, is done without."""
 
 
+Verify = Callable[[Sequence[int]], Verification]
+"""Checks a frame against these places."""
+
+
+class Proposal(NamedTuple):
+    """A frame that has been fused, and not yet located. One that no technique answered has only
+    its odometry."""
+
+    odometry: Pose | None
+    decision: Decision | None = None
+    observation: Observation | None = None
+
+    @property
+    def selection(self) -> Selection:
+        """The techniques that were fused, and those that sleep through the next frame."""
+        return self.decision.selection if self.decision else Selection((), 'no technique answered')
+
+    @property
+    def fused(self) -> Hypothesis:
+        """Their shortlist."""
+        return self.decision.fused if self.decision else Hypothesis()
+
+    @property
+    def candidates(self) -> tuple[int, ...]:
+        """The places to verify the frame against. With none, it is not to be verified."""
+        return self.observation.candidates if self.observation else ()
+
+
 class Estimator:
     """Answers a frame at once, and passes its truth to the selector whenever that comes.
 
-    The localizer gets only hypotheses and odometry, so truth cannot reach it.
+    The localizer gets only hypotheses, odometry and geometry, so truth cannot reach it.
     """
 
     def __init__(
@@ -53,9 +91,25 @@ class Estimator:
         self._frames_since_truth = math.inf
 
     def answer(
-        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None = None
+        self,
+        stamp: Stamp,
+        hypotheses: Mapping[str, Hypothesis],
+        odometry: Pose | None = None,
+        verify: Verify | None = None,
     ) -> Answer:
         """Answer from what earlier frames taught. `odometry` is the base's pose in its frame."""
+        proposal = self.propose(stamp, hypotheses, odometry)
+        return self.conclude(
+            proposal, verify(proposal.candidates) if verify and proposal.candidates else None
+        )
+
+    def propose(
+        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None = None
+    ) -> Proposal:
+        """Do the first half of `answer`: select, fuse, and list the places to verify against.
+
+        Several frames may be proposed before the first is concluded. All are concluded, in order.
+        """
         self._frames_since_truth += 1
         patience = _TRUTH_LAG if self._frames_since_truth < _TRUTH_LAG else 0
         while len(self._awaiting_truth) > patience:
@@ -64,12 +118,21 @@ class Estimator:
         if odometry:
             odometry = Pose(*(round(part, 6) + 0.0 for part in odometry))
         if not hypotheses:
-            self.fused = Hypothesis()
-            return Answer(Selection((), 'no technique answered'), None, None, odometry)
+            return Proposal(odometry)
         decision = self.selector.select(hypotheses)
-        selected = decision.selection.techniques
-        fix = self.localizer.locate(stamp, self._tempered(decision), hypotheses, selected, odometry)
-        self.fused, self._awaiting_truth[stamp] = decision.fused, (decision, fix)
+        selected, fused = decision.selection.techniques, self._tempered(decision)
+        return Proposal(
+            odometry, decision, self.localizer.observe(stamp, fused, hypotheses, selected, odometry)
+        )
+
+    def conclude(self, proposal: Proposal, found: Verification | None = None) -> Answer:
+        """Do the second half, given what geometry found in the frame, if it looked."""
+        odometry, decision, observation = proposal
+        self.fused = proposal.fused
+        if not (decision and observation):
+            return Answer(proposal.selection, None, None, odometry)
+        fix = self.localizer.locate(observation, found)
+        self._awaiting_truth[observation.stamp] = decision, fix
         return Answer(decision.selection, decision.fused.best, fix, odometry)
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:

@@ -31,6 +31,7 @@ def build_map(
     out: str | Path,
     techniques: str | Sequence[str] | Mapping[str, Technique] | None = None,
     *,
+    features: str | None = None,
     add: bool = False,
     exact: bool = False,
     no_poses: bool = False,
@@ -51,10 +52,10 @@ def build_map(
     out, inputs = Path(out), []
     if add and overwrite:
         raise VprError('--add extends a map and --overwrite replaces it; give one of them')
-    if not paths and (add or not techniques):
-        raise VprError('give a SOURCE to map, or --techniques to add to the map')
+    if not paths and (add or not (techniques or features)):
+        raise VprError('give a SOURCE to map, or --techniques or --features to add to the map')
     if not isinstance(techniques, Mapping):
-        techniques = techniques or (() if add else DEFAULT_POOL)
+        techniques = techniques or (DEFAULT_POOL if paths and not add else ())
         listed = techniques if isinstance(techniques, str) else ','.join(map(str, techniques))
         techniques = named_techniques(listed)
         inputs = paths_in(listed)
@@ -67,6 +68,7 @@ def build_map(
         MapBuilder(
             out=out,
             techniques=techniques,
+            features=features or '',
             policy=policy,
             add=add,
             exact=exact,

@@ -20,6 +20,7 @@ from vpr_complement.fusion.selection_file import SelectionFile, read_selection_f
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import LocalizerSettings
+from vpr_complement.localization.verification.verifier import Verifier, camera_of
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.match_statistics import MatchStatistics, statistics_of
 from vpr_complement.maps.matcher import Matcher
@@ -160,17 +161,21 @@ def _play(
     if selection:
         saved = read_selection_file(Path(selection), place_map.map_id, place_map.ancestors)
     matcher, places = Matcher(place_map, names(techniques or '')), place_map.places
-    frames = match_frames(place_map, matcher, source.frames())
+    verifier = Verifier(place_map) if place_map.manifest.features else None
+    camera = camera_of(place_map, source.camera, source.calibration, source.optical_mounting)
+    frames = match_frames(place_map, matcher, source.frames(), verifier, camera)
     statistics = statistics_of(place_map, matcher.names)
     with _pipeline(
         folder, info, places, matcher.names, settings, saved, bool(truth_of), statistics
     ) as pipeline:
-        for number, (frame, matches, pictures) in enumerate(
+        for number, (frame, matches, pictures, verify) in enumerate(
             progress(frames, 'Matching frames', len(source))
         ):
             truth = truth_of(number, frame.stamp) if truth_of else None
             odometry = source.odometry.at(frame.stamp)
-            pipeline.step(frame.stamp, pipeline.calibrate(matches), truth, odometry, pictures)
+            pipeline.step(
+                frame.stamp, pipeline.calibrate(matches), truth, odometry, pictures, verify
+            )
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.evaluator import Evaluator, Illustrate, illustrate
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.fusion.calibration import Calibrators
+from vpr_complement.localization.verification.verifier import Camera, Verifier
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.pipeline.estimator import Estimator
+from vpr_complement.pipeline.estimator import Estimator, Verify
 from vpr_complement.sources.pixels import decode, thumbnail
 
 
@@ -46,11 +48,12 @@ class Pipeline:
         truth: Truth | None,
         odometry: Pose | None = None,
         pictures: Illustrate | None = None,
+        verify: Verify | None = None,
     ) -> FrameRecord:
         """Do the part of the gate, the selector node and the evaluator node."""
         asleep, summoned = self._selection.asleep, self._selection.summoned
         awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
-        answer = self.estimator.answer(stamp, hypotheses, odometry)
+        answer = self.estimator.answer(stamp, hypotheses, odometry, verify)
         self._selection = answer.selection
         frame = FrameRecord(FrameRequest(stamp, awake, asleep, summoned), hypotheses, truth, answer)
         self.evaluator.add(frame, pictures)
@@ -58,19 +61,33 @@ class Pipeline:
         return frame
 
 
+class Matched(NamedTuple):
+    """A frame, with all the work done that needs no earlier frame. An unreadable one has none."""
+
+    frame: Frame
+    matches: dict[str, Match]
+    pictures: Illustrate | None = None
+    verify: Verify | None = None
+
+
 def match_frames(
-    place_map: Map, matcher: Matcher, frames: Iterable[Frame]
-) -> Iterator[tuple[Frame, dict[str, Match], Illustrate | None]]:
-    """Match frames on every core, in order. An unreadable frame has no matches."""
+    place_map: Map,
+    matcher: Matcher,
+    frames: Iterable[Frame],
+    verifier: Verifier | None = None,
+    camera: Camera | None = None,
+) -> Iterator[Matched]:
+    """Match frames on every core, in order, and find their local features for a verifier."""
 
     def pictures(image: np.ndarray, frame: FrameRecord) -> dict[str, bytes]:
         return illustrate(place_map, frame, thumbnail(image))
 
-    def match(frame: Frame) -> tuple[Frame, dict[str, Match], Illustrate | None]:
+    def match(frame: Frame) -> Matched:
         try:
             image = decode(frame.picture)
         except UnreadableImageError:
-            return frame, {}, None
-        return frame, matcher.match(image), partial(pictures, image)
+            return Matched(frame, {})
+        verify = partial(verifier.verify, verifier.extract(image), camera) if verifier else None
+        return Matched(frame, matcher.match(image), partial(pictures, image), verify)
 
     return in_parallel(match, frames)

@@ -85,20 +85,23 @@ def _trace(network: Network) -> Any:
 
     # PyTorch takes a length of one to be fixed.
     shape = (2, *network.input_shape[1:]) if network.half else network.input_shape
+    axes: dict[int, Any] = {0: BATCH_AXIS} if network.half else {}
+    if network.stride:
+        axes |= {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
     with _blaming(network, 'cannot be exported to ONNX as'):
         program = torch.onnx.export(
             module,
             (torch.zeros(shape),),
             input_names=['input'],
             opset_version=_OPSET,
-            dynamic_shapes=({0: BATCH_AXIS},) if network.half else None,
+            dynamic_shapes=(axes,) if axes else None,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
     model = program.model_proto
     graph = model.graph
-    del graph.output[1:]  # Such as attention maps.
+    del graph.output[network.outputs :]  # Such as attention maps.
     # Metadata holds stack traces with this machine's paths, and needs a newer IR version.
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]

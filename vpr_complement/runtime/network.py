@@ -20,6 +20,10 @@ class Network:
     """Whether 8 bits are worth trying."""
     half: bool = False
     """Whether it is known to suit fp16 and batches, so that a GPU may use those."""
+    stride: int = 0
+    """If it is set, the input may have any height and width that are multiples of this."""
+    outputs: int = 1
+    """How many of the module's outputs are wanted."""
 
     @property
     def file_name(self) -> str:

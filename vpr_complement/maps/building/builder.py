@@ -14,6 +14,7 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import read_json, write_json
 from vpr_complement.core.output import PLAN, writing
 from vpr_complement.core.parallel import Mapper, Progress
+from vpr_complement.features import registry
 from vpr_complement.maps.building.describing import (
     Describer,
     describe_places,
@@ -25,11 +26,13 @@ from vpr_complement.maps.building.growth import Growth
 from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.building.recordings import Recording, each_camera, find_images
+from vpr_complement.maps.landmarks.building import FeatureBuilder
+from vpr_complement.maps.landmarks.store import FOLDER, FeatureStore
 from vpr_complement.maps.layout import copy_files, open_indexes, technique_folder
 from vpr_complement.maps.manifest import VERSION, MapManifest, Records
 from vpr_complement.maps.map import MANIFEST, MAP, Map, reading
 from vpr_complement.maps.match_statistics import with_statistics
-from vpr_complement.maps.queries import check_source
+from vpr_complement.maps.queries import check_calibration, check_source
 from vpr_complement.maps.record import store
 from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.source import Source, SourceOptions
@@ -51,6 +54,8 @@ class MapBuilder:
 
     out: Path
     techniques: Mapping[str, Technique]
+    features: str
+    """As after --features. Empty means the old map's, or else the default."""
     policy: KeyframePolicy | None
     add: bool
     exact: bool
@@ -85,6 +90,11 @@ class MapBuilder:
             ]
             for name in new:
                 self.techniques[name].check()
+            features = self._wanted_features(old, given)
+            if features != registry.NONE:
+                registry.check(features)
+                for each in fresh:
+                    check_calibration(each.source, ', or give --features none')
             if earlier := Map(root, resumed) if resumed else old:
                 self._check_unchanged(earlier, given)
             if fresh and not resumed:
@@ -98,6 +108,7 @@ class MapBuilder:
                 for each in fresh:
                     if (rows := each.rows_in(draft)) is not None and rows[0]:
                         self.check_truth(draft, rows, each.source)
+            draft = self._find_features(draft, old, given, features)
             with_statistics(root, _with_present_paths(draft.manifest, given)).write(root / MANIFEST)
 
     def _resume(self, root: Path, old: Map | None, fresh: list[Recording]) -> MapManifest | None:
@@ -214,6 +225,44 @@ class MapBuilder:
             for name, index in open_indexes(root, {n: records[n] for n in wanted}, count).items()
         }
         return Map(root, dataclasses.replace(manifest, version=VERSION, techniques=kept | added))
+
+    def _wanted_features(self, old: Map | None, given: list[Recording]) -> str:
+        """Name the local features as `registry.install` takes them."""
+        if self.features or old:
+            return self.features or (old and old.manifest.features) or registry.NONE
+        if self.exact or self.no_poses:  # Such a map is for comparing techniques.
+            return registry.NONE
+        if any(each.networks for each in self.techniques.values()):
+            return ''
+        # Techniques without weights are chosen to do without downloads, and to be quick. SIFT is
+        # slower than they are, and repays that only where it gives a pose.
+        is_calibrated = any(each.source.calibration for each in given)
+        return registry.WEIGHTLESS if is_calibrated else registry.NONE
+
+    def _find_features(
+        self, draft: Map, old: Map | None, given: list[Recording], wanted: str
+    ) -> Map:
+        """Give every row its local features, if the map is to have any, and give that map."""
+        root, held = draft.path, draft.manifest.features
+        kind = registry.parse(wanted)[0] if wanted else held
+        if kind == registry.NONE:
+            return Map(root, dataclasses.replace(draft.manifest, features=None))
+        if not held or kind != held:
+            dataclasses.replace(draft.manifest, features=None).write(root / _DRAFT)
+            shutil.rmtree(root / FOLDER, ignore_errors=True)
+            held = registry.install(wanted, root / FOLDER)
+            draft = Map(root, dataclasses.replace(draft.manifest, features=held))
+            draft.manifest.write(root / _DRAFT)
+        first = len(old.appearances) if old and old.manifest.features == held else 0
+        if first < len(draft.appearances):
+            builder = FeatureBuilder(root, held, self.mapper, self.progress)
+            found = builder.find(find_images(draft, given, first, with_truth=True))
+            if not (first or len(found.keypoints)):  # The images are too small to have any.
+                return Map(root, dataclasses.replace(draft.manifest, features=None))
+            with reading(self.out):
+                older = FeatureStore(self.out, first) if first else None
+            builder.write(draft, found, older)
+        return draft
 
     def _index(self, draft: Map, images: Images, records: Records, old: Map | None = None) -> None:
         """Describe images, and store their descriptors after those of the old map, if any."""

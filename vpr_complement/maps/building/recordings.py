@@ -138,7 +138,9 @@ def _shows(jpeg: bytes, frame: Frame) -> bool:
     return stored.shape == read.shape and float(cv2.absdiff(stored, read).mean()) <= _SAME_IMAGE
 
 
-def find_images(place_map: Map, given: Sequence[Recording], first: int = 0) -> Images:
+def find_images(
+    place_map: Map, given: Sequence[Recording], first: int = 0, *, with_truth: bool = False
+) -> Images:
     """Find the image of each row of descriptors from `first` on.
 
     A recording that is not among those given is looked for where the map last saw it.
@@ -150,6 +152,11 @@ def find_images(place_map: Map, given: Sequence[Recording], first: int = 0) -> I
     def take(recording: Recording) -> None:
         if (rows := recording.rows_in(place_map)) is not None:
             which[rows] = len(sources)
+            if (
+                len(rows) and not recording.source.optical_mounting
+            ):  # The map may have borrowed one.
+                record = place_map.recordings[images['recording'][rows[0]]]
+                recording.source.mount(record.optical_mounting)
             sources.append(recording.source)
 
     def lacking() -> list[RecordingRecord]:
@@ -162,12 +169,16 @@ def find_images(place_map: Map, given: Sequence[Recording], first: int = 0) -> I
         if record.path:
             with suppress(VprError, OSError):
                 options = make_settings(SourceOptions, record.options)
-                take(Recording(open_source(Path(record.path), options, read_truth=False)))
+                source = open_source(
+                    Path(record.path), options, place_map.origin, read_truth=with_truth
+                )
+                take(Recording(source))
     if missing := lacking():
         names = choices({each.path or 'those that version 0.2.0 mapped' for each in missing})
         raise VprError(
-            'a new technique needs the images of all recordings of the map, and these are missing '
-            f'or have changed: {names}; give them as SOURCE, from wherever they now are'
+            'a new technique or kind of features needs the images of all recordings of the map, '
+            f'and these are missing or have changed: {names}; give them as SOURCE, from wherever '
+            'they now are'
         )
     if len(np.unique(images[first:])) < len(images) - first:
         logging.getLogger(__name__).warning(

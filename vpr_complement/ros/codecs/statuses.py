@@ -90,7 +90,14 @@ def decode_answer(message: DiagnosticArray) -> Answer:
     selection = Selection(tuple(values['techniques']), values['reason'], asleep, summoned)
     if fix := values['fix']:
         numbers = _decode_pose(fix['pose']) or NOWHERE, tuple(fix['covariance'])
-        fix = Fix(fix['place'], fix['confidence'], fix['accepted'], *numbers)
+        fix = Fix(
+            fix['place'],
+            fix['confidence'],
+            fix['accepted'],
+            *numbers,
+            fix['verified'],
+            tuple(fix['tilt']),
+        )
     return Answer(selection, values['place'], fix, _decode_pose(values['odometry']))
 
 

@@ -1,0 +1,1 @@
+"""Local features: finding them in an image, and matching them between two."""

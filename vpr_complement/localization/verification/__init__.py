@@ -1,0 +1,1 @@
+"""Checking a frame against candidate places by geometry."""

@@ -1,0 +1,109 @@
+"""Whether a solved pose is precise, and whether the frame could have been taken anywhere else."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from vpr_complement.geometry.bundle_adjustment import project
+from vpr_complement.localization.verification.pnp import Solution
+from vpr_complement.maps.landmarks.store import FeatureStore
+
+
+@dataclass(frozen=True)
+class AcceptanceModel:
+    """A count of inliers proves little, since floors, ceilings and doors repeat."""
+
+    metres: float = 0.25
+    radians: float = math.radians(5)
+    """A pose must be right to within these. Two that are closer than this are one."""
+    deviations: float = 3.0
+    """So that many of its deviations must fit in them."""
+    share_of_depth: float = 0.03
+    """Outdoors, where landmarks are far away, the metres grow to this share of their distance."""
+    least_inliers: int = 20
+    grid: int = 8
+    least_cells: int = 8
+    """The inliers must lie in this many squares, of which `grid` span the image's longer side.
+    One poster is not enough: it may have been moved, and fits a mirrored pose as well."""
+    rival: float = 0.42
+    """Another pose may have at most this share of the best one's inliers."""
+    plausible: float = 0.5
+    """A track may choose a pose that has this share of them."""
+    neighbours: int = 5
+    """An inlier is distinctive unless most of this many around it repeat elsewhere on the map."""
+    many_distinctive: int = 35
+    """This many distinctive inliers identify a place, from whatever viewpoint."""
+    few_distinctive: int = 10
+    least_found: float = 0.25
+    """So do a few, if this share of the landmarks that should be in view were found."""
+
+
+ACCEPTANCE = AcceptanceModel()
+
+
+class Verdict(Enum):
+    """What a frame proves of a pose."""
+
+    REJECTED = 'it explains too little of the frame'
+    AMBIGUOUS = 'it fits, but so may a look-alike'
+    UNIQUE = 'nothing else on the map fits'
+
+
+def is_precise(solution: Solution, covariance: np.ndarray, pixels: np.ndarray) -> bool:
+    """Say whether a pose is well enough founded to use. `pixels` are in lengths of the image."""
+    model, keypoints = ACCEPTANCE, solution.keypoints
+    cells = np.unique(np.floor(pixels[keypoints] * model.grid), axis=0)
+    widest = [np.linalg.eigvalsh(covariance[axes, axes])[-1] for axes in (slice(3), slice(3, 6))]
+    is_tight = (model.deviations * np.sqrt(widest) <= _tolerances(solution)).all()
+    return bool(
+        is_tight and len(keypoints) >= model.least_inliers and len(cells) >= model.least_cells
+    )
+
+
+def different(solutions: list[Solution]) -> list[Solution]:
+    """Leave out each pose that is the same as a better one."""
+    kept: list[Solution] = []
+    for each in solutions:
+        steps = (each.camera.steps_from(other.camera).reshape(2, 3) for other in kept)
+        if all((np.linalg.norm(step, axis=1) > _tolerances(each)).any() for step in steps):
+            kept.append(each)
+    return kept
+
+
+def count_distinctive(solution: Solution, rays: np.ndarray, same: float) -> int:
+    """Count the inliers in parts of the image that the map has nowhere else.
+
+    `same` is the cosine above which two descriptors look the same.
+    """
+    keypoints, repeats = solution.keypoints, np.zeros(len(rays))
+    np.maximum.at(repeats, solution.inliers.keypoints, solution.inliers.repeats)
+    around = KDTree(rays[keypoints]).query(rays[keypoints], ACCEPTANCE.neighbours)[1]
+    return int((np.median(repeats[keypoints][around], axis=1) < same).sum())
+
+
+def is_complete(solution: Solution, rays: np.ndarray, store: FeatureStore) -> bool:
+    """Say whether enough of the landmarks that should be in view were found."""
+    (rotations, centres), view = solution.camera, solution.view
+    expected = project(rotations, store.positions(view) - centres)[0]
+    in_view = ((expected >= rays.min(axis=0)) & (expected <= rays.max(axis=0))).all(axis=1)
+    return bool((solution.inliers.views == view).sum() >= ACCEPTANCE.least_found * in_view.sum())
+
+
+def judge(
+    solution: Solution, others: list[Solution], rays: np.ndarray, store: FeatureStore, same: float
+) -> Verdict:
+    """Say how far a precise pose can be believed, beside the frame's other poses."""
+    model, distinctive = ACCEPTANCE, count_distinctive(solution, rays, same)
+    rival = max((len(each.keypoints) for each in others), default=0) / len(solution.keypoints)
+    fits = distinctive >= model.many_distinctive or is_complete(solution, rays, store)
+    if not fits or rival * model.plausible > 1:
+        return Verdict.REJECTED
+    is_unique = rival <= model.rival and distinctive >= model.few_distinctive
+    return Verdict.UNIQUE if is_unique else Verdict.AMBIGUOUS
+
+
+def _tolerances(solution: Solution) -> tuple[float, float]:
+    return max(ACCEPTANCE.metres, ACCEPTANCE.share_of_depth * solution.depth), ACCEPTANCE.radians

@@ -1,0 +1,1 @@
+"""Each place's local features and, where its camera is calibrated, their positions."""
