@@ -8,7 +8,17 @@ from importlib.metadata import distributions
 from setuptools import find_packages, setup
 
 NAME = 'vpr_complement'
-NODES = ['gate', 'technique', 'selector', 'evaluator', 'navigator', 'player', 'viewer', 'relay']
+NODES = [
+    'gate',
+    'technique',
+    'selector',
+    'evaluator',
+    'navigator',
+    'verifier',
+    'player',
+    'viewer',
+    'relay',
+]
 
 
 def onnx_runtime() -> str:

@@ -98,7 +98,7 @@ class Robot:
 
         self.until(lambda: all(map(sees_all, self.specs)))
         self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
-        watchers = sum(spec.kind == 'technique' for spec in self.specs.values())
+        watchers = sum(spec.kind in ('technique', 'verifier') for spec in self.specs.values())
         self.until(lambda: self.node.count_subscribers(self.gated_image) >= watchers)
 
 

@@ -13,12 +13,11 @@ import pytest
 import yaml
 from support import ROOT, refusal, start_vpr, summary, vpr
 
-from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import Answer, Fix, Selection
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.maps.map import Map
 from vpr_complement.report.matches import CAPTION, GREEN, TILE_WIDTH, draw_matches
-from vpr_complement.ros.launch.describe import describe
+from vpr_complement.ros.launch.graph import parameter_descriptions
 from vpr_complement.sources.pixels import Compressed, decode
 
 
@@ -127,26 +126,13 @@ def test_commands_start_without_torch_or_ros(command):
     assert not imported & {'torch', 'rclpy'}
 
 
-def test_the_launch_files_get_the_graph_with_only_the_given_parameters(street, street_run):
-    given = {'map': str(street / 'map'), 'radius': '2', 'sleep': 'False', 'viewer': 'true'}
-    nodes = {node['name']: node['parameters'] for node in describe('robot', given)}
-    assert sorted(nodes) == ['cohog', 'evaluator', 'gate', 'hog', 'selector', 'viewer']
-    assert nodes['hog'] == {'map': given['map'], 'techniques': ['hog']}
-    assert (nodes['selector']['radius'], nodes['selector']['sleep']) == (2.0, False)
-    with pytest.raises(VprError, match='exists'):
-        describe('replay', given | {'source': str(street / 'query'), 'run': str(street_run)})
-
-
 def test_the_parameter_files_and_the_manual_name_real_parameters():
-    known = set(describe('descriptions', {}))
+    known = set(parameter_descriptions())
     for name in ('robot', 'replay', 'nav2'):
         content = yaml.safe_load((ROOT / f'config/{name}.yaml').read_text())
         assert set(content['/**']['ros__parameters']) <= known
     table = (ROOT / 'docs/nodes.md').read_text().partition('## Parameters')[2]
-    assert set(re.findall(r'^\| `(\w+)`', table, re.MULTILINE)) == known - {
-        'viewer',
-        'use_sim_time',
-    }
+    assert set(re.findall(r'^\| `(\w+)`', table, re.MULTILINE)) == known - {'use_sim_time'}
 
 
 @pytest.mark.tools

@@ -79,5 +79,5 @@ class Display:
 
     def _word(self) -> str:
         if self._fix and self._fix.accepted:
-            return 'tracked'
+            return 'verified' if self._fix.verified else 'tracked'
         return 'lost' if self._poses else 'searching'

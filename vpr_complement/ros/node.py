@@ -45,12 +45,16 @@ class LeanNode(Node):
     gate's diagnostics name any incompatible QoS instead.
     """
 
+    is_of_graph = True
+    """Whether `own_nodes` lists it."""
+
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
         # One file serves all nodes, so a parameter of any of them is let through.
         given = [name for name in self._parameter_overrides if not self.has_parameter(name)]
         refuse_unknown_names(given, parameter_descriptions(), 'a parameter of any node')
-        self.create_publisher(Empty, topics.GRAPH, 1)
+        if self.is_of_graph:
+            self.create_publisher(Empty, topics.GRAPH, 1)
         self.graph = declare(self, GraphParameters)
         self.frame_qos = topics.stream(lossless=self.graph.lossless)
         """The QoS of the topics that carry one message for each frame."""

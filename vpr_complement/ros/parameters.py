@@ -10,10 +10,32 @@ from vpr_complement.core.records import Pose
 from vpr_complement.core.settings import setting
 from vpr_complement.evaluation.run_log import LOG, RunLog
 from vpr_complement.fusion.selection_file import SelectionFile, read_selection_file
+from vpr_complement.geometry.axes import Mounting
 from vpr_complement.geometry.trajectory import MAX_GAP
 from vpr_complement.maps.link import related_ids
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.source import BASE_FRAME, TRUTH_FRAME
+
+_CAMERA_MOUNTING = (
+    "the camera's x, y, z and yaw on the base, or its optical frame's x, y, z and quaternion; "
+    'by default as when the map was recorded, but the verifier prefers TF'
+)
+
+
+def read_camera_mounting(text: str) -> Pose | Mounting | None:
+    """Read the parameter camera_mounting."""
+    try:
+        parts = [float(part) for part in re.findall(r'[^\s,\[\]]+', text)]
+    except ValueError:
+        parts = [math.nan]
+    is_rotation = len(parts) == 7 and abs(math.hypot(*parts[3:]) - 1) < 0.01
+    if not (all(map(math.isfinite, parts)) and (len(parts) in (0, 4) or is_rotation)):
+        raise VprError(
+            f'camera_mounting must be x, y, z and yaw, or x, y, z and a quaternion, not {text!r}'
+        )
+    if is_rotation:
+        return Mounting(tuple(parts[:3]), tuple(parts[3:]))
+    return Pose(*parts) if parts else None
 
 
 @dataclass(frozen=True)
@@ -66,6 +88,14 @@ class SelectorParameters:
 
 
 @dataclass(frozen=True)
+class VerifierParameters:
+    """The verifier node's own."""
+
+    base_frame: str = setting('', BASE_FRAME)
+    camera_mounting: str = setting('', _CAMERA_MOUNTING)
+
+
+@dataclass(frozen=True)
 class RecoveryParameters:
     """What may be set on either the navigator or the selector, which passes it on."""
 
@@ -99,19 +129,13 @@ class RunParameters:
 
     route: bool = setting(True, 'the frames follow one another along a route, so track them')
     run: str = setting('', 'directory to keep the run in; an existing run is continued')
-    camera_mounting: str = setting(
-        '', "the camera's x, y, z and yaw on the base; by default as when the map was recorded"
-    )
+    camera_mounting: str = setting('', _CAMERA_MOUNTING)
 
     def mounting(self, place_map: Map, camera: str) -> Pose:
         """Give the pose on the base of the camera that has this topic."""
-        try:
-            parts = [float(part) for part in re.findall(r'[^\s,\[\]]+', self.camera_mounting)]
-        except ValueError:
-            parts = [math.nan]
-        if len(parts) not in (0, 4) or not all(map(math.isfinite, parts)):
-            raise VprError(f'camera_mounting must be x, y, z and yaw, not {self.camera_mounting!r}')
-        return place_map.mounting_for(Pose(*parts) if parts else None, camera)
+        given = read_camera_mounting(self.camera_mounting)
+        planar = given.planar() if isinstance(given, Mounting) else given
+        return place_map.mounting_for(planar, camera)
 
     def folder(self, graph: GraphParameters, place_map: Map) -> Path | None:
         """Say where the run is. A run is of one map, so one that was swapped in gets its own."""

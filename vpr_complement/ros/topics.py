@@ -3,6 +3,7 @@
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 IMAGE = 'image'
+CAMERA_INFO = 'camera_info'
 GROUND_TRUTH = 'ground_truth'
 ODOMETRY = 'odom'
 TF = 'tf'
@@ -11,6 +12,8 @@ GATED_IMAGE = 'gate/image'
 FRAME_REQUESTS = 'gate/tickets'
 HYPOTHESES = 'hypotheses'
 FUSED = 'fused'
+CANDIDATES = 'candidates'
+VERIFICATION = 'verification'
 POSE = 'pose'
 MEASUREMENT = 'measurement'
 PLACES = 'places'
@@ -33,6 +36,7 @@ GRAPH = '_vpr_graph'
 
 DESCRIPTIONS = {
     IMAGE: 'the camera, raw or compressed',
+    CAMERA_INFO: "the camera's calibration; by default beside its images",
     GROUND_TRUTH: 'true poses, if there are any',
     ODOMETRY: 'odometry, if there is any',
     TF: "the robot's transforms; /tf serves while it has had no publisher",
@@ -48,6 +52,8 @@ DESCRIPTIONS = {
     MATCHES: "the viewer's picture",
     HYPOTHESES: "the prefix of the techniques' shortlists",
     FUSED: 'the fused shortlist',
+    CANDIDATES: 'the places to verify each frame against',
+    VERIFICATION: 'what geometry has found in a frame',
     SELECTION: "the selector's answer to each frame",
     STATISTICS: "the run's figures",
     OUTCOME: "each frame's right places",

@@ -1,17 +1,27 @@
-"""Frame requests, selections, outcomes and statistics as diagnostic arrays.
+"""Requests, candidates, verifications, selections, outcomes and statistics as diagnostic arrays.
 
 Values are JSON, but for plain text, and nested fields are spelled with dots. See docs/nodes.md.
 """
 
+import dataclasses
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from vpr_complement.core.records import NOWHERE, Answer, Fix, FrameRequest, Pose, Selection, Truth
+from vpr_complement.core.records import (
+    NOWHERE,
+    Answer,
+    Fix,
+    FrameRequest,
+    Pose,
+    Selection,
+    Truth,
+    Verification,
+)
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.evaluation.figures import Summary
 from vpr_complement.ros.codecs.messages import header
@@ -72,13 +82,39 @@ def decode_request(message: DiagnosticArray) -> FrameRequest:
     )
 
 
+def encode_candidates(
+    stamp: Stamp, selection: Selection, places: Sequence[int], map_id: int
+) -> DiagnosticArray:
+    """Write what the selector knows of a frame before it is verified."""
+    values = {**vars(selection), 'places': list(map(int, places)), 'map_id': map_id}
+    return array(stamp, status('candidates', values))
+
+
+def decode_candidates(message: DiagnosticArray) -> tuple[Selection, tuple[int, ...], int]:
+    """Read a frame's selection, its candidate places, and the id of their map."""
+    values = values_of(message.status[0])
+    return _decode_selection(values), tuple(values['places']), values['map_id']
+
+
+def encode_verification(stamp: Stamp, found: Verification | None, map_id: int) -> DiagnosticArray:
+    """Write what geometry found. None says that this frame, and all before it, were passed over."""
+    fields = found and vars(found) | {'fixes': list(map(_encode_fix, found.fixes))}
+    return array(stamp, status('verification', {'found': fields, 'map_id': map_id}))
+
+
+def decode_verification(message: DiagnosticArray, map_id: int) -> Verification | None:
+    """Read what geometry found. What it found on another map counts as nothing."""
+    values = values_of(message.status[0])
+    if values['found'] is None or values['map_id'] != map_id:
+        return None
+    fields = {key: _as_tuples(value) for key, value in values['found'].items()}
+    return Verification(**fields | {'fixes': tuple(map(_decode_fix, fields['fixes']))})
+
+
 def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
     """Write the selector's answer, and any further values."""
-    fields = None
-    if fix := answer.fix:
-        variances = {'position_variance': fix.position_variance, 'yaw_variance': fix.yaw_variance}
-        fields = vars(fix) | {'pose': _encode_pose(fix.pose)} | variances
-    values = {**vars(answer.selection), 'place': answer.place, 'fix': fields, **more}
+    fix = answer.fix and _encode_fix(answer.fix)
+    values = {**vars(answer.selection), 'place': answer.place, 'fix': fix, **more}
     values['odometry'] = _encode_pose(answer.odometry)
     return array(stamp, status('selection', values, '+'.join(answer.selection.techniques)))
 
@@ -86,19 +122,27 @@ def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
 def decode_answer(message: DiagnosticArray) -> Answer:
     """Read the selector's answer."""
     values = values_of(message.status[0])
+    fix = values['fix'] and _decode_fix(values['fix'])
+    return Answer(_decode_selection(values), values['place'], fix, _decode_pose(values['odometry']))
+
+
+def _decode_selection(values: Mapping[str, Any]) -> Selection:
     asleep, summoned = frozenset(values['asleep']), frozenset(values['summoned'])
-    selection = Selection(tuple(values['techniques']), values['reason'], asleep, summoned)
-    if fix := values['fix']:
-        numbers = _decode_pose(fix['pose']) or NOWHERE, tuple(fix['covariance'])
-        fix = Fix(
-            fix['place'],
-            fix['confidence'],
-            fix['accepted'],
-            *numbers,
-            fix['verified'],
-            tuple(fix['tilt']),
-        )
-    return Answer(selection, values['place'], fix, _decode_pose(values['odometry']))
+    return Selection(tuple(values['techniques']), values['reason'], asleep, summoned)
+
+
+def _encode_fix(fix: Fix) -> dict[str, Any]:
+    variances = {'position_variance': fix.position_variance, 'yaw_variance': fix.yaw_variance}
+    return vars(fix) | {'pose': _encode_pose(fix.pose)} | variances
+
+
+def _decode_fix(values: Mapping[str, Any]) -> Fix:
+    fields = {each.name: _as_tuples(values[each.name]) for each in dataclasses.fields(Fix)}
+    return Fix(**fields | {'pose': _decode_pose(values['pose']) or NOWHERE})
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _encode_pose(pose: Pose | None) -> list[float | None] | None:

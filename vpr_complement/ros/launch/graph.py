@@ -11,6 +11,7 @@ from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.localization.localizer import LocalizerSettings
+from vpr_complement.localization.verification.verifier import camera_of
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.ros import parameters as own
 from vpr_complement.sources.source import SourceOptions
@@ -39,6 +40,7 @@ SETTINGS: dict[str, tuple[type, ...]] = {
         own.RecoveryParameters,
         own.RunParameters,
     ),
+    'verifier': (own.GraphParameters, own.VerifierParameters),
     'viewer': (own.GraphParameters,),
     'relay': (own.GraphParameters,),
     'player': (own.GraphParameters, own.PlayerParameters, SourceOptions),
@@ -77,9 +79,11 @@ def robot_graph(given: Mapping[str, Any]) -> list[NodeSpec]:
             raise VprError(
                 f'{file} selects {choices(absent)}, which is not among {choices(techniques)}'
             )
+    own.read_camera_mounting(make_settings(own.RunParameters, given).camera_mounting)
     given = {**given, 'techniques': techniques}
     viewer = ['viewer'] if make_settings(own.LaunchOptions, given).viewer else []
-    kinds = ('gate', 'selector', 'evaluator', 'navigator', *viewer)
+    verifier = ['verifier'] if place_map.manifest.features else []
+    kinds = ('gate', 'selector', 'evaluator', 'navigator', *verifier, *viewer)
     nodes = [node_spec(kind, kind, given) for kind in kinds]
     groups = place_map.by_backbone(techniques)
     return nodes + [node_spec('technique', '_'.join(g), {**given, 'techniques': g}) for g in groups]
@@ -114,7 +118,12 @@ def replay_graph(
     # The source's frame has just been checked, and the player gives its truth the map's name.
     nodes = robot_graph({**given, 'use_sim_time': True, 'truth_frame': place_map.frame_id})
     nodes = [node for node in nodes if node.kind != 'navigator']  # A replay has no robot to guide.
+    camera = camera_of(place_map, source.camera, source.calibration, source.optical_mounting)
     for node in nodes:
+        if node.kind == 'verifier' and camera:
+            # TF's arithmetic would change the last bits, and a replay must not differ.
+            numbers = *camera.mounting.position, *camera.mounting.quaternion
+            node.parameters['camera_mounting'] = ' '.join(repr(float(each)) for each in numbers)
         if node.kind == 'technique':
             node.parameters['delay'] = sum(
                 delays.get(name, 0.0) for name in node.parameters['techniques']

@@ -11,7 +11,7 @@ from vpr_complement.core.gate import SELECTOR, Gate
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES, serialized_stamp
-from vpr_complement.ros.codecs.statuses import decode_answer, encode_request
+from vpr_complement.ros.codecs.statuses import decode_candidates, encode_request
 from vpr_complement.ros.node import TICK, Health, LeanNode, every, report_health, run_node
 from vpr_complement.ros.subscriptions import (
     AdaptiveSubscription,
@@ -57,7 +57,7 @@ class GateNode(LeanNode):
             self, topics.IMAGE, IMAGE_TYPES, self._on_image, 5, raw=True, count_losses=True
         )
         HypothesisFeed(self, techniques, self._on_answer, lossless=graph.lossless)
-        self.listen(topics.SELECTION, self._on_selection, topics.latched())
+        self.listen(topics.CANDIDATES, self._on_candidates, topics.latched())
         every(self, TICK, self._advance)
         report_health(self, self._health)
 
@@ -72,8 +72,9 @@ class GateNode(LeanNode):
         self._gate.answered(stamp, sender, time.monotonic())
         self._advance()
 
-    def _on_selection(self, message: DiagnosticArray) -> None:
-        self._gate.selection = decode_answer(message).selection
+    def _on_candidates(self, message: DiagnosticArray) -> None:
+        """Take the selector's first word on a frame, which does not wait for the verifier."""
+        self._gate.selection = decode_candidates(message)[0]
         self._on_answer(stamp_of(message), SELECTOR)
 
     def _advance(self) -> None:

@@ -1,4 +1,4 @@
-"""The player node: a recording as a camera, with its odometry, its truth and a clock."""
+"""The player node: a recording as a calibrated camera, with its odometry, its truth and a clock."""
 
 import os
 import sys
@@ -11,16 +11,30 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, Image
 from std_srvs.srv import Trigger
 
 from vpr_complement.core.records import Frame, FrameRequest
 from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
+from vpr_complement.geometry.tf import base_of
+from vpr_complement.localization.verification.verifier import camera_of
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.report.console import LiveBoard
 from vpr_complement.ros import topics
-from vpr_complement.ros.codecs.messages import image_message, odometry_message, time_of
-from vpr_complement.ros.codecs.statuses import decode_answer, decode_request, decode_statistics
+from vpr_complement.ros.codecs.messages import (
+    TFMessage,
+    camera_info_message,
+    image_message,
+    mounting_message,
+    odometry_message,
+    time_of,
+)
+from vpr_complement.ros.codecs.statuses import (
+    decode_answer,
+    decode_candidates,
+    decode_request,
+    decode_statistics,
+)
 from vpr_complement.ros.launch.watchdog import PROGRESS_FILE, Progress
 from vpr_complement.ros.node import TICK, LeanNode, declare, every, run_node, stopping
 from vpr_complement.ros.parameters import PlayerParameters
@@ -28,13 +42,16 @@ from vpr_complement.ros.subscriptions import HypothesisFeed, hypothesis_topic
 from vpr_complement.sources.pixels import uncompressed
 from vpr_complement.sources.source import SourceOptions
 
-_GATE, _SELECTOR, _EVALUATOR = 'gate', 'selector', 'evaluator'
+_GATE, _SELECTOR, _VERIFIER, _EVALUATOR = 'gate', 'selector', 'verifier', 'evaluator'
+_CAMERA_FRAME = 'camera_optical_frame'
 _SETTLE = 0.5
 """Seconds left for discovery to finish before a replay at a rate starts."""
 
 
 class PlayerNode(LeanNode):
     """Plays once the graph is up, has the evaluator finish the run, and then stops."""
+
+    is_of_graph = False  # It stands in for the robot, so its truth does not come from our poses.
 
     def __init__(self, stack: ExitStack, **options: Any) -> None:
         super().__init__('player', **options)
@@ -46,11 +63,18 @@ class PlayerNode(LeanNode):
             self._map, Path(own.source).expanduser(), reading, need_truth=False
         )
         self._rate = own.rate
+        source = self._source
+        self._camera = camera_of(
+            self._map, source.camera, source.calibration, source.optical_mounting
+        )
+        self._has_verifier = bool(self._map.manifest.features)
+        self._to_verify: Stamp | None = None
+        """The latest frame that had candidates to verify."""
         self._played = 0
         self._last: Stamp | None = None
         self._request: FrameRequest | None = None
         self._answered: dict[str, Stamp] = {}
-        """The latest frame that each technique, the selector and the evaluator has dealt with."""
+        """The latest frame that each technique, and each other node has dealt with."""
         self._awaited: list[str] = []
         """The nodes and techniques that playback is waiting for."""
         self._board = stack.enter_context(LiveBoard(len(self._source)))
@@ -60,10 +84,19 @@ class PlayerNode(LeanNode):
         self._images = self.create_publisher(
             Image, topics.IMAGE, topics.stream(5, lossless=lossless)
         )
+        if self._camera:
+            self._infos = self.create_publisher(CameraInfo, topics.CAMERA_INFO, topics.latched())
+        if self._camera and TFMessage:
+            link = mounting_message(
+                base_of(reading.base_frame), _CAMERA_FRAME, self._camera.mounting
+            )
+            self.create_publisher(TFMessage, topics.TF_STATIC, topics.latched()).publish(link)
         self._truth = self.create_publisher(Odometry, topics.GROUND_TRUTH, self.frame_qos)
         self._odometry = self.create_publisher(Odometry, topics.ODOMETRY, self.frame_qos)
         self.listen(topics.OUTCOME, self._on_outcome)
         self.listen(topics.SELECTION, self._on_selection, topics.latched(8))
+        self.listen(topics.CANDIDATES, self._on_candidates, topics.latched(8))
+        self.listen(topics.VERIFICATION, lambda m: self._on_answer(stamp_of(m), _VERIFIER))
         self.listen(topics.STATISTICS, self._on_statistics, topics.latched())
         self.listen(topics.FRAME_REQUESTS, self._on_request)
         HypothesisFeed(self, self._techniques, self._on_answer, lossless=lossless)
@@ -86,6 +119,10 @@ class PlayerNode(LeanNode):
         self._on_answer(stamp_of(message), _EVALUATOR)
         self._resume()
 
+    def _on_candidates(self, message: DiagnosticArray) -> None:
+        if self._has_verifier and decode_candidates(message)[1]:
+            self._to_verify = stamp_of(message)
+
     def _on_selection(self, message: DiagnosticArray) -> None:
         self._on_answer(stamp_of(message), _SELECTOR)
         self._board.selected(decode_answer(message).selection)
@@ -107,7 +144,7 @@ class PlayerNode(LeanNode):
         yield from self._wait_for(self._not_ready)
         due = time.monotonic() + (_SETTLE if self._rate else 0)
         for frame in self._source.frames():
-            image = image_message(frame.stamp, uncompressed(frame.picture))
+            image = image_message(frame.stamp, uncompressed(frame.picture), _CAMERA_FRAME)
             if self._rate:
                 gap = 0 if self._last is None else max(0, frame.stamp - self._last)
                 due += gap / SECOND / self._rate
@@ -139,6 +176,9 @@ class PlayerNode(LeanNode):
         self._truth.publish(odometry_message(frame.stamp, self._map.frame_id, pose))
         odometry = self._source.odometry.at(frame.stamp)
         self._odometry.publish(odometry_message(frame.stamp, 'odom', odometry))
+        if self._camera:
+            lens = self._camera.calibration
+            self._infos.publish(camera_info_message(frame.stamp, _CAMERA_FRAME, lens))
         self._images.publish(image)
 
     def _not_answered(self) -> list[str]:
@@ -147,7 +187,13 @@ class PlayerNode(LeanNode):
             return []
         if self._request is None or self._request.stamp != self._last:
             return [_GATE]
-        for stage in (sorted(self._request.expected), [_SELECTOR]):
+        # Once the selector has answered, it is no longer waiting for the verifier.
+        verifying = self._to_verify == self._last != self._answered.get(_SELECTOR)
+        for stage in (
+            sorted(self._request.expected),
+            [_VERIFIER] if verifying else [],
+            [_SELECTOR],
+        ):
             if silent := [name for name in stage if self._answered.get(name) != self._last]:
                 return silent
         return [_EVALUATOR]
@@ -169,6 +215,11 @@ class PlayerNode(LeanNode):
         if not self._odometry.get_subscription_count():
             absent.add(_SELECTOR)
         watching = _node_names(self.get_subscriptions_info_by_topic(topics.GATED_IMAGE))
+        if self._has_verifier and not absent:
+            calibrated = not self._camera or self._infos.get_subscription_count()
+            answering = self.get_publishers_info_by_topic(topics.VERIFICATION)
+            if not (calibrated and answering and _VERIFIER in watching):
+                absent.add(_VERIFIER)
         return sorted(absent or (name for name, nodes in publishers.items() if nodes - watching))
 
 

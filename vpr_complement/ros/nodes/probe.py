@@ -8,7 +8,7 @@ from sensor_msgs.msg import Image
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import image_message
 from vpr_complement.ros.node import LeanNode, every, run_node, stopping
-from vpr_complement.ros.nodes import evaluator, gate, player, selector, technique  # noqa: F401
+from vpr_complement.ros.nodes import evaluator, gate, player, selector, technique, verifier  # noqa: F401
 from vpr_complement.sources.pixels import Raw
 
 

@@ -1,4 +1,4 @@
-"""The selector node: hypotheses in; fused, pose and selection out."""
+"""The selector node: hypotheses and verifications in; candidates, fused, pose and selection out."""
 
 import dataclasses
 import sys
@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
@@ -16,7 +16,7 @@ from sensor_msgs.msg import PointCloud2
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
-from vpr_complement.core.records import Hypothesis, Pose, TechniqueSet
+from vpr_complement.core.records import Hypothesis, Pose, TechniqueSet, Verification
 from vpr_complement.core.settings import make_settings
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
@@ -28,14 +28,17 @@ from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.maps.match_statistics import statistics_of
-from vpr_complement.pipeline.estimator import Estimator
+from vpr_complement.pipeline.estimator import Estimator, Proposal
+from vpr_complement.pipeline.verification_queues import ProposalQueue
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import encode_hypothesis
 from vpr_complement.ros.codecs.messages import fix_message
 from vpr_complement.ros.codecs.statuses import (
     decode_outcome,
     decode_request,
+    decode_verification,
     encode_answer,
+    encode_candidates,
     values_of,
 )
 from vpr_complement.ros.display import Display
@@ -52,7 +55,18 @@ from vpr_complement.sources.truth.pose_messages import position_of
 _ODOMETRY = '_odometry'
 """Its name among the senders of a frame. No technique can have it."""
 _WORTH_KEEPING = 30
+_ABSENCE = 10.0
+"""Seconds without a verifier after which that is reported. It takes a while to start."""
 _CHANGEABLE = ('pinned', 'criterion', 'primary', 'latency_budget', 'sleep')
+
+
+class _Frame(NamedTuple):
+    """A frame that has been proposed."""
+
+    stamp: Stamp
+    proposal: Proposal
+    matches: dict[str, int | None]
+    """Each selected technique's best place."""
 
 
 class SelectorNode(LeanNode):
@@ -85,16 +99,21 @@ class SelectorNode(LeanNode):
         self._lossless = graph.lossless
         self._when_lost = declare(self, RecoveryParameters).relocalize_when_lost
         self._synchronizer: StampSynchronizer[Hypothesis | None] = StampSynchronizer(graph.patience)
+        self._proposed: ProposalQueue[_Frame] = ProposalQueue(graph.patience)
+        self._verifier_seen_at = time.monotonic()
         self._odometry = LiveTrajectory()
         self._unlearnt: Stamp | None = None
         self._subset: TechniqueSet = ()
-        self._counts = {'frames': 0, 'poses': 0, 'initial_poses': 0}
+        self._counts = {'frames': 0, 'poses': 0, 'verified_poses': 0, 'initial_poses': 0}
 
         qos, posed = topics.stream(lossless=graph.lossless), PoseWithCovarianceStamped
         self._fused = self.create_publisher(PointCloud2, topics.FUSED, qos)
         self._poses = self.create_publisher(posed, topics.POSE, qos)
         self._selections = self.create_publisher(
             DiagnosticArray, topics.SELECTION, topics.latched(8)
+        )
+        self._candidates = self.create_publisher(
+            DiagnosticArray, topics.CANDIDATES, topics.latched(8)
         )
         self._display = Display(self, place_map)
         self._feed = HypothesisFeed(
@@ -105,15 +124,21 @@ class SelectorNode(LeanNode):
         self._odometer = AdaptiveSubscription(
             self, topics.ODOMETRY, [Odometry], self._on_odometry, 50
         )
+        self.listen(topics.VERIFICATION, self._on_verification)
         self.listen(topics.NAVIGATION, self._on_navigation, topics.latched())
         self.add_on_set_parameters_callback(self._on_parameters)
-        every(self, TICK, self._advance)
+        self._look()
+        every(self, TICK, self._look)
         every(self, 30.0, self._save)
         stack.callback(self._save)
         report_health(self, self._health)
 
     def _health(self) -> Health:
         problems = [*self._feed.problems(), self._estimator.localizer.fault]
+        if self._proposed.has_verifier and self._proposed.is_silent:
+            problems.append('no answer in time from the verifier')
+        if self._map.manifest.features and time.monotonic() - self._verifier_seen_at > _ABSENCE:
+            problems.append('the map has local features, but no verifier is running')
         return Health(list(filter(None, problems)), dict(self._counts))
 
     def _selection_file(
@@ -173,22 +198,50 @@ class SelectorNode(LeanNode):
     def _on_navigation(self, message: DiagnosticArray) -> None:
         self._counts['initial_poses'] = values_of(message.status[0])['initial_poses']
 
+    def _on_verification(self, message: DiagnosticArray) -> None:
+        found = decode_verification(message, self._map.map_id)
+        self._proposed.answered(stamp_of(message), found, time.monotonic())
+        self._advance()
+
+    def _look(self) -> None:
+        """Look whether there is a verifier to wait for, and at the deadlines."""
+        self._proposed.has_verifier = bool(self._map.manifest.features) and (
+            self._lossless or bool(self.get_publishers_info_by_topic(topics.VERIFICATION))
+        )
+        if self._proposed.has_verifier:
+            self._verifier_seen_at = time.monotonic()
+        self._advance()
+
     def _advance(self) -> None:
         for stamp in filter(self._odometry.reaches, self._synchronizer.awaiting(_ODOMETRY)):
             self._synchronizer.add(stamp, _ODOMETRY, None, time.monotonic())
         # A lossless replay learns from each frame before the next, whichever message comes first.
         while self._unlearnt is None and (joined := self._synchronizer.pop(time.monotonic())):
-            self._answer(joined)
+            self._propose(joined)
+        while settled := self._proposed.pop(time.monotonic()):
+            self._conclude(*settled)
 
-    def _answer(self, joined: JoinedFrame[Hypothesis | None]) -> None:
-        stamp, selector, counts = joined.request.stamp, self._selector, self._counts
+    def _propose(self, joined: JoinedFrame[Hypothesis | None]) -> None:
+        """Fuse a frame, which lets the gate go on, and give the verifier its candidates."""
+        stamp = joined.request.stamp
         hypotheses = {name: each for name, each in joined.items.items() if each is not None}
-        answer = self._estimator.answer(stamp, hypotheses, self._odometry.at(stamp))
+        proposal = self._estimator.propose(stamp, hypotheses, self._odometry.at(stamp))
+        selection, places = proposal.selection, proposal.candidates
+        self._candidates.publish(encode_candidates(stamp, selection, places, self._map.map_id))
+        matches = {name: hypotheses[name].calibrated_best for name in selection.techniques}
+        frame = _Frame(stamp, proposal, matches)
+        self._proposed.add(stamp, frame, time.monotonic(), verifiable=bool(places))
+        self._unlearnt = stamp if self._lossless else None
+
+    def _conclude(self, frame: _Frame, found: Verification | None) -> None:
+        """Locate a frame, with what the verifier found in it if that came in time."""
+        (stamp, proposal, matches), selector, counts = frame, self._selector, self._counts
+        answer = self._estimator.conclude(proposal, found)
         if answer.fix and answer.fix.accepted and self._map.places.located:
             self._poses.publish(fix_message(stamp, self._map.frame_id, answer.fix))
             counts['poses'] += 1
+            counts['verified_poses'] += answer.fix.verified
         awake = frozenset(selector.fuser.techniques) - answer.selection.asleep
-        matches = {name: hypotheses[name].calibrated_best for name in answer.selection.techniques}
         self._selections.publish(
             encode_answer(
                 stamp,
@@ -203,7 +256,6 @@ class SelectorNode(LeanNode):
         self._display.add(stamp, answer.fix)
         counts['frames'] += 1
         self._subset = answer.selection.techniques or self._subset
-        self._unlearnt = stamp if self._lossless else None
 
 
 def _pose(message: Any) -> Pose | None:

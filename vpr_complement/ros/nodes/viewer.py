@@ -1,6 +1,7 @@
 """The viewer node, for RViz. It alone needs a distribution's message_filters and cv_bridge."""
 
 import sys
+from collections import deque
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -11,10 +12,13 @@ from vpr_complement.core.stamps import stamp_of
 from vpr_complement.report.matches import draw_matches
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES
-from vpr_complement.ros.codecs.statuses import decode_answer, values_of
+from vpr_complement.ros.codecs.statuses import decode_answer, decode_verification, values_of
 from vpr_complement.ros.node import LeanNode, run_node
 from vpr_complement.ros.subscriptions import AdaptiveSubscription
 from vpr_complement.sources.pixels import decode
+
+_LAG = 16
+"""The frames that may pass the gate while one is being verified."""
 
 
 class ViewerNode(LeanNode):
@@ -36,11 +40,13 @@ class ViewerNode(LeanNode):
         self._start_pairing()
         self._publisher = self.create_publisher(Image, topics.MATCHES, topics.stream(1))
         AdaptiveSubscription(self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2)
+        self._verifications: deque[DiagnosticArray] = deque(maxlen=_LAG)
+        self.listen(topics.VERIFICATION, self._verifications.append, topics.stream(8))
         self.listen(topics.SELECTION, lambda m: self._selections.signalMessage(m), topics.stream(8))
 
     def _start_pairing(self) -> None:
         self._images, self._selections = self._filters.SimpleFilter(), self._filters.SimpleFilter()
-        pairs = self._filters.TimeSynchronizer([self._images, self._selections], 4)
+        pairs = self._filters.TimeSynchronizer([self._images, self._selections], _LAG)
         pairs.registerCallback(self._draw)
 
     def _on_image(self, image: Any) -> None:
@@ -58,7 +64,10 @@ class ViewerNode(LeanNode):
         except UnreadableImageError:
             return
         matches = values_of(selection.status[0]).get('matches', {})
-        strip = draw_matches(image, decode_answer(selection), matches, self._map)
+        own = [each for each in self._verifications if stamp_of(each) == stamp_of(picture)]
+        found = decode_verification(own[-1], self._map.map_id) if own else None
+        inliers = found.inliers if found else ()
+        strip = draw_matches(image, decode_answer(selection), matches, self._map, inliers)
         message = self._bridge.cv2_to_imgmsg(strip, 'bgr8')
         message.header = picture.header
         self._publisher.publish(message)
