@@ -55,7 +55,7 @@ class Drive:
     def go(self, frames, speed=0.0, *, tracked=False, verified=False, error=0.0, view=None):
         for _ in range(frames):
             self.roll(speed)
-            fix = fix_at(self.x + error, accepted=tracked)
+            fix = fix_at(self.x + error, accepted=tracked or verified)
             place = fix.place if view is None else view
             self.relocalizer.add_answer(self.stamp, Answer(Selection((), ''), place, fix))
             self.relocalizer.add_shortlist(self.stamp, listing(*range(fix.place, fix.place + 9)))
@@ -146,7 +146,6 @@ def test_a_track_that_lags_behind_a_kidnap_does_not_cancel_the_verified_poses():
         drive.go(1, tracked=True)
         drive.relocalizer.add_measurement(drive.stamp, fix_at(70))
     assert drive.relocalizer.witness.proof.fix.pose.x == 70
-    assert 'contradict each other' in drive.relocalizer.request()
 
 
 def test_tracked_poses_need_distance_and_distinct_views_and_not_frames():
@@ -190,7 +189,7 @@ def test_a_request_is_refused_when_unsure_stale_or_without_heading():
     assert 'two seconds' in drive.relocalizer.request()
     drive.go(1, 1.0)
     assert 'no trusted fix' in drive.relocalizer.request()
-    drive.relocalizer.add_measurement(drive.stamp, fix_at(10, math.nan))
+    drive.relocalizer.add_answer(drive.stamp, Answer(Selection((), ''), 20, fix_at(10, math.nan)))
     assert 'no heading' in drive.relocalizer.request()
 
 

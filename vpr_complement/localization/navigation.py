@@ -17,8 +17,6 @@ from vpr_complement.localization.witness import Witness
 
 FRESH_SECONDS = 2.0
 """A pose is not sent if the camera's latest frame is older than this."""
-_VERIFIED_LAG = SECOND
-"""A verified pose is the one to send until the camera's frames are this much newer."""
 _RETRY, _TRIES = SECOND, 5
 """A pose that was not taken is sent again after this long, up to this many times in all."""
 _PATIENCE = 3 * SECOND
@@ -53,7 +51,6 @@ class Relocalizer:
         self._odometry = LiveTrajectory()
         self._localiser = LocaliserTrack(self._odometry)
         self._tracked: Sighting | None = None
-        self._verified: Sighting | None = None
         self._uncompared: deque[Sighting] = deque()
         self._delivery: _Delivery | None = None
         self._frame: Stamp = 0
@@ -72,12 +69,13 @@ class Relocalizer:
     def add_answer(self, stamp: Stamp, answer: Answer) -> None:
         """Take the selector's answer to a frame."""
         if starts_over(self._frame, stamp):
-            self._tracked = self._verified = None
+            self._tracked = None
             self._start_afresh()
         self._frame, before, fix = stamp, self._tracked, answer.fix
         self._tracked = Sighting.of(stamp, answer, self._places)
         if self._tracked:
-            self._add(self._tracked)
+            # Even a verified fix may owe its place to the track. Only a measurement stands alone.
+            self._add(replace(self._tracked, verified=False))
         elif before and fix and before.fix == replace(fix, accepted=True):
             # A view that has not changed gives no new pose, but takes nothing from the last one.
             self._tracked = replace(before, stamp=stamp)
@@ -90,8 +88,7 @@ class Relocalizer:
 
     def add_measurement(self, stamp: Stamp, fix: Fix) -> None:
         """Take a pose that geometry verified from one image."""
-        self._verified = Sighting(stamp, fix, verified=True)
-        self._add(self._verified)
+        self._add(Sighting(stamp, fix, verified=True))
 
     def add_localiser_pose(self, stamp: Stamp, pose: Pose, variance: float = 0.0) -> None:
         """Take the localiser's estimate, which also tells whether it took what was sent."""
@@ -166,15 +163,8 @@ class Relocalizer:
         return replace(sighting, odometry=self._odometry.at(sighting.stamp) or sighting.odometry)
 
     def _best(self) -> Sighting | str:
-        """Choose between the latest tracked and verified poses, or say why neither will do."""
-        best, verified = self._tracked, self._verified
-        if verified and self._frame - verified.stamp <= _VERIFIED_LAG:
-            expected = self._with_odometry(verified).carried(
-                self._frame, self._odometry.at(self._frame)
-            )
-            if best and best.contradicts(expected.fix.pose):
-                return 'the latest tracked and verified poses contradict each other'
-            best = verified
+        """Give the latest frame's trusted pose, or say why there is none to send."""
+        best = self._tracked
         if best is None:
             return 'the latest frame gave no trusted fix'
         if self._now - self._frame > FRESH_SECONDS * SECOND:

@@ -41,13 +41,13 @@ class Sighting:
 
     @classmethod
     def of(cls, stamp: Stamp, answer: Answer, places: Places) -> 'Sighting | None':
-        """Give the tracked pose in the selector's answer, if that is trusted."""
+        """Give the pose in the selector's answer, if that is trusted."""
         fix = answer.fix
         if not (fix and fix.accepted and places.located):
             return None
         borne_out = answer.place in places.around(fix.place, places.default_radius).tolist()
         view = answer.place if borne_out else None
-        return cls(stamp, fix, view=view, odometry=with_heading(answer.odometry))
+        return cls(stamp, fix, fix.verified, view, with_heading(answer.odometry))
 
     def contradicts(self, pose: Pose, leeway: float = 0.0) -> bool:
         """Say whether another pose of the same moment is too far off, given metres of leeway."""
