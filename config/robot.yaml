@@ -26,6 +26,10 @@
     # Send AMCL one initialpose when it keeps disagreeing with trusted fixes.
     relocalize_when_lost: false
 
+    # --- Verifier
+    # The most frames to verify in a second. With 0, it takes as many as one core allows.
+    max_verification_rate: 0.0
+
     # --- Evaluator
     # Truth is not interpolated across a longer gap, in seconds.
     max_gap: 1.0

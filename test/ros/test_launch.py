@@ -161,7 +161,7 @@ def test_the_ekf_gives_no_transform_before_its_first_fix_and_rejects_an_outlier(
     with robot(street, only=[]) as bot, launch('ekf', **arguments) as process:
         wheels = bot.node.create_publisher(Odometry, 'one/odom', 5)
         links = bot.node.create_publisher(TFMessage, 'one/tf', 5)
-        fixes = bot.node.create_publisher(PoseWithCovarianceStamped, 'one/measurement', 5)
+        fixes = bot.node.create_publisher(PoseWithCovarianceStamped, 'one/pose', 5)
         bot.listen(TFMessage, 'one/tf')
 
         def corrections():

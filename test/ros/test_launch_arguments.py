@@ -126,6 +126,7 @@ def test_the_ekf_is_wired_to_the_graph_and_starts_uncertain(street):
     assert (
         ekf['parameters']['use_sim_time'] is started['relay']['parameters']['use_sim_time'] is True
     )
+    assert ekf['remappings']['measurement'] == 'pose'  # The street's map has no landmarks.
     assert ekf['remappings']['rostopic://set_pose'] == 'reset'
     assert started['navigator']['remappings']['amcl_pose'] == ekf['remappings']['odometry/filtered']
     settings = yaml.safe_load((ROOT / 'config/ekf.yaml').read_text())['/**']['ros__parameters']

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import time
 from dataclasses import replace
 
 import cv2
@@ -12,7 +13,7 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from robot import robot
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, CompressedImage
-from support import vpr
+from support import ROOT, vpr
 
 from vpr_complement.core.records import Answer, Fix, Pose, Selection, Verification
 from vpr_complement.core.stamps import SECOND, stamp_of
@@ -22,6 +23,8 @@ from vpr_complement.report.matches import CAPTION, INLIER, draw_matches
 from vpr_complement.ros import topics
 from vpr_complement.ros.camera_feed import CameraFeed
 from vpr_complement.ros.codecs import messages, statuses
+from vpr_complement.ros.launch.arguments import Arguments
+from vpr_complement.ros.launch.processes import processes
 from vpr_complement.ros.parameters import VerifierParameters
 from vpr_complement.sources.pixels import Compressed, decode
 from vpr_complement.sources.synthetic.bag_writer import write_bag
@@ -57,12 +60,16 @@ def test_it_measures_poses_follows_a_swap_and_is_done_without_when_it_hangs(stre
         bot.listen(DiagnosticArray, topics.CANDIDATES)
         bot.until_up(images, infos)
 
-        def send():
+        def publish():
             bot.stamp = stamp = bot.stamp + SECOND // 10
             # Without a sensor's noise, the camera would be taken for frozen.
             jpeg = cv2.imencode('.jpg', cv2.add(image, random.integers(0, 6, image.shape, 'u1')))[1]
             header, data = messages.header(stamp, 'optical'), messages.as_bytes(jpeg.tobytes())
             images.publish(CompressedImage(header=header, format='jpeg', data=data))
+            return stamp
+
+        def send():
+            stamp = publish()
             bot.until(lambda: stamp in map(stamp_of, bot.heard[topics.CANDIDATES]))
             return stamp
 
@@ -94,10 +101,17 @@ def test_it_measures_poses_follows_a_swap_and_is_done_without_when_it_hangs(stre
         verifier.send_signal(signal.SIGCONT)
         bot.until(is_verified)
 
-        (tmp_path / 'next').symlink_to(street / 'map')
-        (tmp_path / 'next').replace(link)
+        def swap(target):
+            (tmp_path / 'next').symlink_to(target)
+            (tmp_path / 'next').replace(link)
+
+        swap(street / 'map')
         bot.until_warned('verifier', 'the map has no local features')
-        assert verifier.poll() is None
+        bot.until(lambda: all('changing' in bot.supervisor.log_of(name) for name in nodes))
+        swap(place_map)
+        bot.until(lambda: all(bot.supervisor.log_of(name).count('changing') == 2 for name in nodes))
+        bot.heard['measurement'].clear()
+        bot.until(lambda: bot.heard['measurement'], lambda: (publish(), time.sleep(0.1)))
 
 
 @pytest.mark.graph
@@ -128,6 +142,13 @@ def test_the_mounting_comes_from_tf_and_one_that_has_moved_is_named(street, site
 
         bot.until(rotation)
         assert given.camera('optical').mounting.position == (2, 0, 1)
+
+
+def test_the_ekf_takes_measurements_from_a_map_with_landmarks(site):
+    started = processes('ekf', Arguments({'map': str(site[0])}, '/'), ROOT / 'config')
+    remappings = {each.name: each.remappings for each in started}
+    assert 'verifier' in remappings
+    assert remappings['ekf_filter_node_map']['measurement'] == 'measurement'
 
 
 def test_a_verification_survives_its_message_unless_it_is_of_another_map():

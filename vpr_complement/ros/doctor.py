@@ -87,10 +87,14 @@ _PROVIDER = _Check(
 )
 _LOAD = """
 from pathlib import Path
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-matcher = Matcher(Map(Path({!r})))
+place_map = Map(Path({!r}))
+matcher = Matcher(place_map)
 matcher.verify()
+if place_map.manifest.features:
+    Verifier(place_map)
 print(', '.join(name + (on and ' on ' + on) for name, on in matcher.providers().items()))
 """
 

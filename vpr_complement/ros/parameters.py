@@ -91,6 +91,9 @@ class SelectorParameters:
 class VerifierParameters:
     """The verifier node's own."""
 
+    max_verification_rate: float = setting(
+        0.0, 'the most frames to verify in a second, to save the CPU; 0 for as many as it can'
+    )
     base_frame: str = setting('', BASE_FRAME)
     camera_mounting: str = setting('', _CAMERA_MOUNTING)
 

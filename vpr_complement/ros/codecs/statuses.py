@@ -108,7 +108,8 @@ def decode_verification(message: DiagnosticArray, map_id: int) -> Verification |
     if values['found'] is None or values['map_id'] != map_id:
         return None
     fields = {key: _as_tuples(value) for key, value in values['found'].items()}
-    return Verification(**fields | {'fixes': tuple(map(_decode_fix, fields['fixes']))})
+    fields['fixes'] = tuple(map(_decode_fix, fields['fixes']))
+    return Verification(**fields)
 
 
 def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
@@ -138,7 +139,8 @@ def _encode_fix(fix: Fix) -> dict[str, Any]:
 
 def _decode_fix(values: Mapping[str, Any]) -> Fix:
     fields = {each.name: _as_tuples(values[each.name]) for each in dataclasses.fields(Fix)}
-    return Fix(**fields | {'pose': _decode_pose(values['pose']) or NOWHERE})
+    fields['pose'] = _decode_pose(values['pose']) or NOWHERE
+    return Fix(**fields)
 
 
 def _as_tuples(value: Any) -> Any:

@@ -96,12 +96,15 @@ def _ekf(arguments: Arguments, given: dict[str, Any], config: Path) -> Process:
     if base := given.get('base_frame'):
         parameters['base_link_frame'] = base
 
+    # Tracked poses are coarser and not free of odometry, but such a map gives no others.
+    has_landmarks = place_map.manifest.features and any(r.calibration for r in place_map.recordings)
+
     def named(topic: str) -> str:
         return arguments.remappings.get(topic, topic)
 
     remappings = {
         'odom': named(topics.EKF_ODOMETRY),
-        'measurement': named(topics.MEASUREMENT),
+        'measurement': named(topics.MEASUREMENT if has_landmarks else topics.POSE),
         'odometry/filtered': named(topics.EKF_ESTIMATE),
         'rostopic://set_pose': named(topics.INITIAL_POSE),
         '/tf': named(topics.TF),

@@ -1,10 +1,10 @@
 """The verifier node: images and candidate places in; verifications and measurements out."""
 
+import math
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -45,6 +45,8 @@ class VerifierNode(LeanNode):
         self._verifier = Verifier(self._map)
         self._frames: NewestFrame[tuple[bytes, Any]] = NewestFrame()
         self._held: bytes | None = None
+        rate = 0.0 if self.graph.lossless else own.max_verification_rate
+        self._interval = 1 / rate if rate else 0.0
         self._misfit = ''
         self._counts = {'verified': 0, 'measurements': 0}
         self._mean_seconds = 0.0
@@ -84,15 +86,20 @@ class VerifierNode(LeanNode):
     def _work(self) -> None:
         """Verify the newest frame, over and over."""
         candidates: tuple[int, ...] = ()
+        due = -math.inf
         while frame := self._frames.take():
-            stamp, image = frame
+            (stamp, image), now = frame, time.monotonic()
             if (missed := self._frames.pass_over(stamp)) is not None:
                 self._publish(missed, None)
-            extract = cache(lambda image=image: self._extract(*image))
-            if candidates:  # The last frame had some, so this one's features will be needed too.
-                extract()
-            if candidates := self._frames.candidates_of(stamp):
-                self._publish(stamp, self._verify(*extract(), candidates))
+            # If the last frame had candidates, this one's features will most likely be needed.
+            extracted = self._extract(*image) if candidates and now >= due else None
+            if not (candidates := self._frames.candidates_of(stamp)):
+                continue
+            if now < due:
+                self._publish(stamp, None)
+                continue
+            due = max(due, now - self._interval / 2) + self._interval
+            self._publish(stamp, self._verify(*extracted or self._extract(*image), candidates))
 
     def _extract(self, data: bytes, kind: Any) -> tuple[Features | None, str, float]:
         """Give an image's features, its frame in TF, and the seconds that this took."""
