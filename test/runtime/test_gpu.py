@@ -15,6 +15,7 @@ from onnxruntime.datasets import get_example
 from bench.street import Street, write_drive
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import in_parallel
+from vpr_complement.maps.building import fitting
 from vpr_complement.maps.building.describing import Describer
 from vpr_complement.maps.layout import network_file
 from vpr_complement.maps.map import Map
@@ -69,9 +70,21 @@ def by_the_gpus_files_on_a_cpu(root, name):
 def test_the_gpus_form_of_a_network_gives_pytorchs_output_on_a_cpu(corridor_map, name):
     from bench.reference import torch_stages
 
-    ours, view = by_the_gpus_files_on_a_cpu(corridor_map, name), View(Street(5).view(2))
-    expected = torch_stages(name)[0](ours.prepare(view))
-    assert np.std(ours.run(view) - expected) < 0.01 * expected.std()
+    view, chain = View(Street(5).view(2)), TECHNIQUES[name].chain
+    in_fp16 = TECHNIQUES[name]().running_on(Session(compiler.in_fp16(each)) for each in chain)
+    expected = torch_stages(name)[0](in_fp16.prepare(view))
+    assert np.std(in_fp16.run(view) - expected) < 0.01 * expected.std()
+    # In a map it has the CPU's rounded weights, but does not round its activations as well.
+    on_cpu = in_fp16.running_on(Session(network_file(corridor_map, each.name)) for each in chain)
+    on_gpu = by_the_gpus_files_on_a_cpu(corridor_map, name)
+    assert np.std(on_gpu.run(view) - expected) < 0.7 * np.std(on_cpu.run(view) - expected)
+
+
+@pytest.mark.networks
+def test_a_map_stores_each_networks_weights_once(corridor_map):
+    for network in (each for name in NETWORKS for each in TECHNIQUES[name].chain):
+        model = network_file(corridor_map, network.name)
+        assert gpu_file(model).stat().st_size < 0.15 * model.stat().st_size
 
 
 @pytest.mark.networks
@@ -147,6 +160,7 @@ def dark_map(tmp_path_factory):
     write_drive(root / 'ref', Street(8), ((float(x), night) for x in range(8)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compiler, 'ranks_alike', lambda *_: True)
+        patch.setattr(fitting, '_EXPOSURE', 1)
         built = build_map(root / 'ref', root / 'map', 'gem')
     stored = np.load(root / 'map/techniques/gem/probe.npy')
     assert by_the_gpus_files_on_a_cpu(built.path, 'gem').descriptor(probe()) @ stored < 0.9
@@ -188,7 +202,7 @@ def test_changed_gpu_weights_and_a_gpu_that_miscalculates_are_not_used(
     assert not is_on_gpu(Loader(root).technique('gem', record).stages)
     assert 'the GPU does not describe a test image as the CPU does' in caplog.text
     with gpu_file(network_file(root, 'resnet50_gem')).open('r+b') as file:
-        file.seek(10**6)
+        file.seek(-3000, os.SEEK_END)
         file.write(bytes(8))
     with pytest.raises(VprError, match='weights for a GPU have changed'):
         Loader(root).technique('gem', record)

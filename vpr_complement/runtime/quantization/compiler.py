@@ -28,16 +28,20 @@ def compile_network(network: Network, batches: Sequence[np.ndarray], out: Path) 
 
     Without inputs, it stays in fp32 on a GPU too.
     """
-    chosen = for_gpu = reference = exported(network)
+    chosen = for_gpu = exported(network)
     with tempfile.TemporaryDirectory() as scratch:
         if network.quantise and len(batches) >= QUANTIZATION.min_images:
             chosen = _best_form(network, batches, Path(scratch))
         if network.half and batches:
-            for_gpu = cached(network, 'fp16', lambda path: _write_fp16(reference, path))
+            for_gpu = in_fp16(network)
         gpu_file(out).unlink(missing_ok=True)
-        for source, target in {for_gpu: gpu_file(out), chosen: out}.items():
-            with atomically(target) as copy:
-                shutil.copyfile(source, copy)
+        if for_gpu != chosen:
+            from vpr_complement.runtime.quantization.sharing import share_weights
+
+            with atomically(gpu_file(out)) as file:
+                file.write_bytes(share_weights(for_gpu, chosen, out.name))
+        with atomically(out) as copy:  # It comes last, since it marks the network as compiled.
+            shutil.copyfile(chosen, copy)
 
 
 def _best_form(network: Network, batches: Sequence[np.ndarray], scratch: Path) -> Path:
@@ -113,6 +117,12 @@ def _quantised(
     with quietly():
         write(scratch / 'int8.onnx', static, tops)
     return scratch / 'int8.onnx'
+
+
+def in_fp16(network: Network) -> Path:
+    """Give the network as one fp16 ONNX file."""
+    reference = exported(network)
+    return cached(network, 'fp16', lambda path: _write_fp16(reference, path))
 
 
 def _write_fp16(reference: Path, out: Path) -> None:
