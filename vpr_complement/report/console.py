@@ -124,11 +124,11 @@ def _accounting(summary: Summary) -> str:
 def _selection(selected: SelectedFigures) -> str:
     if not selected['techniques']:
         return 'Selected: nothing yet'
+    latest = f'Selected: {"+".join(selected["techniques"])}, for the latest frames'
     if not selected['n']:
-        return f'Selected: {"+".join(selected["techniques"])} ({selected["changes"]} changes)'
+        return f'{latest} ({selected["changes"]} changes)'
     tracked = selected['tracked_recall_at_1']
     return (
-        f'Selected: {"+".join(selected["techniques"])} '
-        f'(selector Recall@1 {fraction(selected["recall_at_1"])}'
+        f'{latest} (over all frames: selector Recall@1 {fraction(selected["recall_at_1"])}'
         f'{"" if tracked is None else f", tracked {tracked:.3f}"}, {selected["changes"]} changes)'
     )
