@@ -7,7 +7,17 @@ import sys
 
 from vpr_complement.core.parallel import keep_freed_memory
 
-NAMES = ['networks', 'whole', 'search', 'camera', 'gpu', 'techniques', 'training', 'memory']
+NAMES = [
+    'networks',
+    'whole',
+    'search',
+    'camera',
+    'gpu',
+    'techniques',
+    'presets',
+    'training',
+    'memory',
+]
 NAMES += ['pose_files', 'tf', 'fusion', 'localization', 'robustness', 'report', 'live', 'soak']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.

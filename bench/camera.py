@@ -19,7 +19,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image, PointCloud2
 
-from bench.data import CACHE, image_map, images, print_rows, print_table, scored
+from bench.data import CACHE, images, plain_map, print_rows, print_table, scored
 from bench.large import large_map
 from bench.protocol import compare_recall, hits
 from vpr_complement.core.stamps import stamp_of
@@ -184,7 +184,7 @@ def live(camera: Camera, place_map: Path) -> None:
 
 def start_up(camera: Camera, technique: str) -> list[object]:
     """Time a node from its start to its first answer, and give its resident memory then."""
-    place_map = image_map(_SET).path
+    place_map = plain_map(_SET).path
     spec = NodeSpec('technique', technique, {'map': str(place_map), 'techniques': [technique]})
 
     @contextmanager

@@ -30,6 +30,7 @@ PUBLISHED = {
     'published/sped': 'published/sped_ground_truth_new.npy',
     'published/corridor': 'corridor/ground_truth_new.npy',
 }
+PLAIN_POOL = ('hog', 'relief', 'gem', 'pyramid', 'dino_vlad')
 _NOT_IN_THE_PAPER = ('ap_gem_r101', 'densevlad')
 
 
@@ -62,9 +63,19 @@ class Scored:
         )
 
 
-def image_map(name: str) -> Map:
-    """Give the default map of an image set."""
-    return build_map(DATA / name / 'ref', CACHE / name)
+def image_map(name: str, techniques: str = 'default') -> Map:
+    """Give a map of an image set, without local features."""
+    return build_map(DATA / name / 'ref', cached(name, techniques), techniques, features='none')
+
+
+def cached(name: str, techniques: str) -> Path:
+    """Say where something that was computed with these techniques is kept."""
+    return (CACHE if techniques == 'default' else CACHE / techniques) / name
+
+
+def plain_map(name: str) -> Map:
+    """Give a map of an image set with the techniques that have a plain PyTorch counterpart."""
+    return image_map(name, ','.join(PLAIN_POOL))
 
 
 def images(name: str, part: str) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.data import CACHE, DATA, RADII, Scored, image_map
+from bench.data import CACHE, DATA, RADII, Scored, cached, image_map
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.records import IDENTITY, Answer, Match, Pose, Truth
 from vpr_complement.core.stamps import SECOND, Stamp
@@ -94,8 +94,8 @@ class Result(NamedTuple):
         return cls(*map(np.concatenate, zip(*results, strict=True)))
 
 
-def localize(drive: Drive, techniques: Sequence[str]) -> Result:
-    """Answer every frame from a cold start. Truth only scores the answers."""
+def localize(drive: Drive, techniques: Sequence[str], *, teach: bool = False) -> Result:
+    """Answer every frame from a cold start. With `teach`, the selector then gets its truth."""
     data, calibrators, flags = drive.data, Calibrators(), []
     estimator = Estimator(
         Selector(len(data.places), techniques),
@@ -109,6 +109,8 @@ def localize(drive: Drive, techniques: Sequence[str]) -> Result:
         matches = {name: each for name, each in data.matches(number).items() if name in techniques}
         answer = estimator.answer(stamp, calibrators.hypotheses(matches), drive.odometry[number])
         flags.append([*_score(answer, truth, drive), bool(estimator.localizer.fault)])
+        if teach:
+            estimator.learn(stamp, truth)
     return Result(*np.array(flags, bool).T)
 
 
@@ -122,14 +124,16 @@ def _score(answer: Answer, truth: Truth, drive: Drive) -> list[bool]:
 
 
 @cache
-def stored_map(name: str) -> Map:
-    """Give the default map of an image set, or one of the synthetic site."""
-    if (CACHE / name / MANIFEST).exists():
-        return Map(CACHE / name)
+def stored_map(name: str, preset: str = 'default') -> Map:
+    """Give a map of an image set, or one of the synthetic site."""
+    if (cached(name, preset) / MANIFEST).exists():
+        return Map(cached(name, preset))
     if name not in _SITE_MAPS:
-        return image_map(name)
+        return image_map(name, preset)
     bags = [queries_of(each).path for each in MAPPING]
-    return build_map(bags, CACHE / name, image_topic=_SITE_MAPS[name])
+    return build_map(
+        bags, cached(name, preset), preset, image_topic=_SITE_MAPS[name], features='none'
+    )
 
 
 def queries_of(name: str) -> Source:
@@ -143,16 +147,18 @@ def queries_of(name: str) -> Source:
 
 
 @cache
-def measured(name: str) -> dict[str, MatchStatistics]:
+def measured(name: str, preset: str) -> dict[str, MatchStatistics]:
     """Give a map's match statistics."""
-    return statistics_of(stored_map(name), stored_map(name).records)
+    return statistics_of(stored_map(name, preset), stored_map(name, preset).records)
 
 
-def matched(map_name: str, query_name: str) -> Drive:
+def matched(map_name: str, query_name: str, preset: str = 'default') -> Drive:
     """Give a recording against a map. One of another site is cut short, and has no right place."""
-    place_map, source = stored_map(map_name), queries_of(query_name)
+    place_map, source = stored_map(map_name, preset), queries_of(query_name)
     foreign = query_name in SETS and query_name != map_name
-    file = CACHE / f'{map_name if map_name == query_name else f"{map_name}__{query_name}"}.npz'
+    file = cached(
+        f'{map_name if map_name == query_name else f"{map_name}__{query_name}"}.npz', preset
+    )
     if not file.exists():
         frames = islice(source.frames(), _FOREIGN_FRAMES if foreign else None)
         matcher, blank = Matcher(place_map), np.full((2, len(place_map.places)), np.nan, np.float32)
@@ -169,4 +175,4 @@ def matched(map_name: str, query_name: str) -> Drive:
     truths = [nowhere if foreign else judge.truth(source.truth.at(each)) for each in stamps]
     data = Scored(map_name, place_map.places, judge.radius, place_map.is_route, truths, matrices)
     odometry = [source.odometry.at(each) for each in stamps]
-    return Drive(data, measured(map_name), stamps, odometry, mounting)
+    return Drive(data, measured(map_name, preset), stamps, odometry, mounting)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data import image_map
+from bench.data import plain_map
 from vpr_complement.geometry.places import PLACE
 from vpr_complement.maps.layout import technique_folder
 from vpr_complement.maps.map import MANIFEST, Map
@@ -43,7 +43,7 @@ def enlarge(real: np.ndarray, places: int, folder: Path) -> Rows:
 
 def large_map(name: str, techniques: Sequence[str], places: int, out: Path) -> Map:
     """Give an image set's map, with its route drawn out to this many places."""
-    small = image_map(name)
+    small = plain_map(name)
     shutil.copytree(small.path, out)
     for technique in techniques:
         folder = technique_folder(out, technique)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from bench.data import image_map, images, print_table
+from bench.data import images, plain_map, print_table
 from bench.reference import torch_stages
 from vpr_complement.core.parallel import cores, in_parallel
 from vpr_complement.maps.record import Loader
@@ -33,7 +33,7 @@ def loaded(
     name: str, technique: str, threads: int = 1, *, bulk: bool = False
 ) -> tuple[Technique, Technique]:
     """Give a map's technique, and the same head and vocabulary on PyTorch."""
-    place_map = image_map(name)
+    place_map = plain_map(name)
     ours = Loader(place_map.path, threads, bulk=bulk).technique(
         technique, place_map.records[technique]
     )

@@ -12,11 +12,12 @@ import cv2
 import faiss
 import numpy as np
 
+from bench.data import PLAIN_POOL
 from bench.reference import describe_batch, vocabulary_of
 from vpr_complement.core.files import natural_order
 from vpr_complement.core.parallel import cores
 from vpr_complement.techniques.preprocessing import network_input
-from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
+from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.view import View
 
 _BATCH = {'cpu': 4, 'cuda': 32}
@@ -45,7 +46,7 @@ def describe(folder: Path, technique: str, words: np.ndarray, device: str) -> np
 def main(data: str, place_map: str, out: str, device: str) -> None:
     """Save each technique's best place for each query."""
     best, words = {}, vocabulary_of(Path(place_map))
-    for technique in DEFAULT_POOL:
+    for technique in PLAIN_POOL:
         places, queries = (
             describe(Path(data, part), technique, words, device) for part in ('ref', 'query')
         )

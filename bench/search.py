@@ -14,7 +14,7 @@ import faiss
 import numpy as np
 import usearch.index as usearch
 
-from bench.data import CACHE, RADII, image_map, images, print_rows
+from bench.data import CACHE, RADII, images, plain_map, print_rows
 from bench.large import enlarge, stored
 from vpr_complement.core.parallel import in_parallel, keep_freed_memory
 from vpr_complement.core.records import TOP_K
@@ -45,7 +45,7 @@ def gem_descriptors() -> tuple[np.ndarray, np.ndarray]:
     if not file.exists():
         places, queries = [], []
         for name in RADII:
-            place_map = image_map(name)
+            place_map = plain_map(name)
             places += stored(technique_folder(place_map.path, 'gem'))
             gem = Loader(place_map.path).technique('gem', place_map.records['gem'])
             views = map(View, spread(images(name, 'query'), _QUERIES_A_SET))

@@ -5,25 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data import DATA, RADII, print_rows, print_table
+from bench.data import DATA, PLAIN_POOL, RADII, print_rows, print_table
 from bench.process import python, vpr
 from bench.protocol import compare_recall
 from vpr_complement.evaluation.run_log import RunLog
-from vpr_complement.techniques.registry import DEFAULT_POOL
 
 
 def measure(name: str, device: str) -> tuple[list[object], list[dict[str, object]]]:
     """Give a set's times, and each technique's recall beside the peer's."""
     with tempfile.TemporaryDirectory() as scratch:
         place_map, run, theirs = (Path(scratch) / part for part in ('map', 'run', 'peer.npz'))
-        mapping = vpr('map', DATA / name / 'ref', '--out', place_map).seconds
+        pool = '--techniques', ','.join(PLAIN_POOL), '--features', 'none'
+        mapping = vpr('map', DATA / name / 'ref', '--out', place_map, *pool).seconds
         scoring = vpr(
             'evaluate', place_map, DATA / name / 'query', '--out', run, '--radius', RADII[name]
         ).seconds
         peer = python('bench.peer', DATA / name, place_map, theirs, device).seconds
         frames, best = list(RunLog(run)), dict(np.load(theirs))
     rows = []
-    for technique in DEFAULT_POOL:
+    for technique in PLAIN_POOL:
         pairs = zip(frames, best[technique], strict=True)
         before = np.array([place in frame.truth.places for frame, place in pairs])
         after = np.array([f.hypotheses[technique].best in f.truth.places for f in frames])
@@ -34,7 +34,7 @@ def measure(name: str, device: str) -> tuple[list[object], list[dict[str, object
 
 def main(device: str = 'cpu') -> None:
     """Print the tables."""
-    vpr('techniques', *DEFAULT_POOL)  # The one export on each machine is not timed.
+    vpr('techniques', *PLAIN_POOL)  # The one export on each machine is not timed.
     times, recalls = zip(*(measure(name, device) for name in RADII), strict=True)
     print_table(['Seconds', 'Peer', '`vpr map`', '`vpr evaluate`', 'Ratio'], list(times))
     print_rows([row for rows in recalls for row in rows])

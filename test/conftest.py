@@ -58,12 +58,19 @@ def own_map(street, tmp_path):
 
 @pytest.fixture(scope='session')
 def corridor_map(data, tmp_path_factory):
-    """The default map of Corridor. VPR_CORRIDOR_MAP names one that another installation built."""
+    """Corridor with five of the papers' techniques. VPR_CORRIDOR_MAP names one built elsewhere."""
     if built := os.environ.get('VPR_CORRIDOR_MAP'):
         return Path(built)
     needs(importlib.util.find_spec('torch'), 'the [map] extra')
     path = tmp_path_factory.mktemp('corridor') / 'map'
-    vpr('map', data / 'corridor/ref', '--out', path)
+    vpr(
+        'map',
+        data / 'corridor/ref',
+        '--techniques',
+        'hog,relief,gem,pyramid,dino_vlad',
+        '--out',
+        path,
+    )
     return path
 
 

@@ -8,19 +8,23 @@ import sys
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
+from scipy.stats import zscore
 from support import start_vpr, summary
 
 from bench.street import Street
+from vpr_complement.core.errors import VprError
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.maps.layout import network_file
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.record import Loader
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.runtime.export import exported
 from vpr_complement.runtime.quantization import compiler
+from vpr_complement.runtime.session import Session
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
-from vpr_complement.techniques.backbones import DINOV2_TOKENS, RESNET50_TRUNK
+from vpr_complement.techniques.backbones import DINOV2_LAYERS, DINOV2_TOKENS, RESNET50_TRUNK
 from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.registry import TECHNIQUES
 from vpr_complement.techniques.view import View
@@ -78,7 +82,7 @@ def test_vlad_equals_its_definition(plain):
     )
 
 
-def test_the_default_map_is_in_8_bits_at_equal_recall(data, plain, corridor_map, corridor_run):
+def test_a_map_is_in_8_bits_at_equal_recall(data, plain, corridor_map, corridor_run):
     from vpr_complement.evaluation.run_log import RunLog
 
     def describe(frame):
@@ -166,12 +170,51 @@ def test_tiny_and_grey_images_give_finite_scores_and_blank_ones_no_answer(corrid
     )
 
 
-def test_serving_a_map_imports_no_torch_and_turns_telemetry_off(data, corridor_map):
+@pytest.fixture(scope='module')
+def heads_map(data, tmp_path_factory):
+    path, pool = tmp_path_factory.mktemp('heads') / 'map', 'light,dino_middle,dino_last'
+    return build_map(data / 'corridor/ref', path, pool, features='none').path
+
+
+def test_the_two_layers_are_those_of_transformers():
+    import torch
+    import transformers
+
+    batch = network_input(View(Street(5).view(2)))
+    model = transformers.AutoModel.from_pretrained(DINOV2_LAYERS.weights.load()).eval()
+    with torch.inference_mode():
+        states = model(torch.from_numpy(batch), output_hidden_states=True).hidden_states
+    expected = zscore([states[layer][0, 1:].numpy() for layer in (9, 12)], axis=2)
+    assert Session(exported(DINOV2_LAYERS))(batch)[0] == pytest.approx(expected, abs=2e-3)
+
+
+def test_the_heads_find_corridor_at_a_tenth_of_its_brightness_too(data, heads_map):
+    matcher = Matcher(Map(heads_map), ['resnet_grid', 'dino_middle', 'dino_last'])
+    queries = [decode(frame.picture) for frame in open_source(data / 'corridor/query').frames()]
+    for gain in (1, 0.1):
+        matches = {
+            n: matcher.match(np.rint(gain * queries[n]).astype('u1')) for n in range(0, 111, 3)
+        }
+        for name in matcher.names:
+            errors = [abs(m[name].similarities.raw.argmax() - n) for n, m in matches.items()]
+            assert np.mean(np.array(errors) <= 2) > 0.7
+
+
+@pytest.mark.parametrize('step', ['extract', 'pool'])
+def test_a_head_whose_code_has_changed_is_refused(heads_map, monkeypatch, step):
+    before = getattr(TECHNIQUES['dino_middle'], step)
+    monkeypatch.setattr(TECHNIQUES['dino_middle'], step, lambda *given: before(*given)[::-1])
+    with pytest.raises(VprError, match='comes out differently'):
+        Matcher(Map(heads_map), ['dino_middle'])
+
+
+def test_serving_a_map_imports_no_torch_and_turns_telemetry_off(corridor_map, heads_map):
     script = f"""
 import os, pathlib, sys
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 Matcher(Map(pathlib.Path({str(corridor_map)!r})))
+Matcher(Map(pathlib.Path({str(heads_map)!r})))
 print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"""
     environment = {key: value for key, value in os.environ.items() if 'TELEMETRY' not in key}
     printed = subprocess.check_output([sys.executable, '-c', script], text=True, env=environment)

@@ -157,6 +157,19 @@ def test_gem_learns_its_exponent_and_runs_at_the_size_of_thumbnails(data, tmp_pa
     assert 'fine-tuned' in record.weights[0]
 
 
+def test_a_head_is_fitted_on_every_drive_and_whitened_again_on_each_map(drives, tmp_path):
+    sources, out = (drives / 'train_clear', drives / 'train_glare'), tmp_path / 'trained'
+    assert 'with one recording' in vpr(
+        'train', *sources, '--out', out, '--technique', 'relief_grid'
+    )
+    vpr('map', drives / 'test_clear', '--out', tmp_path / 'map', '--techniques', out)
+    taught, mapped = (files(each / 'techniques/trained') for each in (out, tmp_path / 'map'))
+    assert taught['fitted_axes.npy'] == mapped['fitted_axes.npy']
+    assert taught['fitted_mean.npy'] != mapped['fitted_mean.npy']
+    vpr('evaluate', tmp_path / 'map', drives / 'test_glare', '--out', tmp_path / 'run')
+    assert summary(tmp_path / 'run')['techniques']['trained']['recall_at_1'] > 0.9
+
+
 def test_what_cannot_be_trained_stops_before_anything_is_written(drives, street, tmp_path):
     out, sources = tmp_path / 'out', (street / 'ref', street / 'query')
     assert 'no usable positives' in refusal('train', sources[0], '--out', out, '--radius', 0.5)

@@ -15,6 +15,7 @@ from vpr_complement.core.files import atomically
 from vpr_complement.core.output import OutputKind
 from vpr_complement.report.output import PAGE
 from vpr_complement.ros.launch.supervisor import has_ros
+from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.synthetic.bag_writer import write_bag
 from vpr_complement.sources.synthetic.camera import FRONT
 from vpr_complement.sources.synthetic.light import DAY, DUSK, FOG, GLARE
@@ -81,7 +82,7 @@ def _pool() -> list[str]:
         for name in DEFAULT_POOL:
             TECHNIQUES[name]().check()
     except VprError as error:
-        plain = [name for name, kind in TECHNIQUES.items() if not kind().sources()]
+        plain = WEIGHTLESS.split(', ')
         print(f'No networks: {error}')
         print(f'Running the techniques that need no download: {", ".join(plain)}', flush=True)
         return plain

@@ -167,10 +167,14 @@ class Benchmark:
                 if fresh.index != 'regions' and not fresh.trained_on:
                     techniques[f'{name}_trained'] = self._trained(name, fresh)
             gallery = self._images(manifest.galleries[0])
-            fitter = Fitter(self._work, gallery, exact=manifest.settings.exact)
+            places, route = (
+                places_in(self._folder(manifest.galleries[0])),
+                gallery.sources[0].is_route,
+            )
+            fitter = Fitter(self._work, gallery, places, route=route, exact=manifest.settings.exact)
             records = {
-                name: dataclasses.asdict(store(self._work, name, fitter.fit(technique)))
-                for name, technique in techniques.items()
+                name: dataclasses.asdict(store(self._work, name, technique))
+                for name, technique in fitter.fit(techniques)
             }
             write_json(file, records)
         return records_from_json(read_json(file))

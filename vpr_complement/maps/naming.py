@@ -15,10 +15,11 @@ from vpr_complement.techniques.plugins.python_class import (
     named_entry_point,
     named_file,
 )
-from vpr_complement.techniques.registry import TECHNIQUES
+from vpr_complement.techniques.registry import PRESETS, TECHNIQUES
 from vpr_complement.techniques.technique import Technique
 
 FORMS = (
+    f'a preset ({", ".join(PRESETS)}), '
     'NAME, NAME=WEIGHTS, NAME=sha256:DIGITS, [NAME=]model.onnx, [NAME=]file.py:Class '
     'or [NAME=]TRAINED_FOLDER'
 )
@@ -37,7 +38,7 @@ def entries(text: str, base: Path = Path()) -> list[tuple[str, str]]:
             path = base / Path(entry).expanduser()
             found.append((normalised(_stem(path)), str(path)))
         else:
-            found += [(name, '') for name in names(entry)]
+            found += [(name, '') for each in names(entry) for name in PRESETS.get(each, [each])]
     return list(dict.fromkeys(found))
 
 
@@ -64,7 +65,7 @@ def _is_checksum(target: str) -> bool:
 
 
 def _is_folder(entry: str, base: Path) -> bool:
-    return entry.lower() not in {*TECHNIQUES, *entry_points()} and (base / entry).is_dir()
+    return entry.lower() not in {*TECHNIQUES, *PRESETS, *entry_points()} and (base / entry).is_dir()
 
 
 def _stem(path: Path) -> str:
@@ -80,7 +81,7 @@ def _technique(name: str, target: str) -> Technique:
         return _with_weights(technique, target) if target else technique
     if not target:
         if name not in entry_points():
-            known = choices([*TECHNIQUES, *entry_points()])
+            known = choices([*TECHNIQUES, *PRESETS, *entry_points()])
             raise VprError(f'unknown technique {name!r}; choices: {known}')
         return named_entry_point(name)
     file, colon, kind = target.rpartition(':')

@@ -25,20 +25,24 @@ _log = logging.getLogger(__name__)
 def store(root: Path, name: str, technique: Technique) -> TechniqueRecord:
     """Write what a technique has learnt, and give its record. Its networks must be in place."""
     technique_folder(root, name).mkdir(parents=True, exist_ok=True)
-    for key, array in technique.fitted.items():
-        np.save(fitted_file(root, name, key), array, allow_pickle=False)
     networks = [network.file_name for network in technique.networks]
     models = [network_file(root, network) for network in networks]
     # Every machine can run the CPU's form of a network, so that is the form to compare with.
     reference = _on_cpu(technique, models) if is_on_gpu(technique.stages) else technique
-    descriptor = reference.descriptor(probe())
+    image = probe()
+    descriptor, fitted = (
+        reference.descriptor(image),
+        technique.fitted | reference.evidence_of(image),
+    )
+    for key, array in fitted.items():
+        np.save(fitted_file(root, name, key), array, allow_pickle=False)
     np.save(probe_file(root, name), descriptor)
     record = TechniqueRecord(
         kind=technique.kind,
         settings=dataclasses.asdict(technique),
         networks=networks,
         weights=technique.weights(),
-        fitted=sorted(technique.fitted),
+        fitted=sorted(fitted),
         index='vectors' if WHITENING in technique.fitted else technique.index,
         shape=list(descriptor.shape),
         gpu_fingerprint=_gpu_fingerprint(models) if models else None,

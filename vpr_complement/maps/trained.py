@@ -16,6 +16,7 @@ from vpr_complement.maps.record import Loader, store
 from vpr_complement.runtime.export import exported
 from vpr_complement.runtime.network import Network
 from vpr_complement.runtime.weights import OnnxFile
+from vpr_complement.techniques.heads import Head
 from vpr_complement.techniques.technique import Technique
 
 TRAINED = 'technique.json'
@@ -62,6 +63,8 @@ def read_trained(folder: Path) -> Technique:
         technique = Loader(folder).technique(_NAME, record)
         technique.trained_on = [*record.weights, f'trained@{record.fingerprint[:16]}']
         technique.is_code = False
+        if isinstance(technique, Head):  # Its backbone is untouched, and so is shared as usual.
+            return technique
         # It shares no network with other techniques, since whitening may force its own into fp32.
         unshared = f'{_NAME}_{record.fingerprint[:8]}'
         technique.networks = [

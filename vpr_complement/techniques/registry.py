@@ -5,8 +5,15 @@ from vpr_complement.techniques.methods import published
 from vpr_complement.techniques.methods.alexnet import AlexNet, Projection
 from vpr_complement.techniques.methods.calc import Autoencoder, Calc
 from vpr_complement.techniques.methods.cohog import CoHog
+from vpr_complement.techniques.methods.dino_heads import (
+    DinoBaseLast,
+    DinoBaseMiddle,
+    DinoLast,
+    DinoMiddle,
+)
 from vpr_complement.techniques.methods.dino_vlad import DinoVlad
 from vpr_complement.techniques.methods.gem import Cirtorch, Gem, Mac, Spoc
+from vpr_complement.techniques.methods.grids import DinoGrid, ReliefGrid, ResNetGrid
 from vpr_complement.techniques.methods.hog import Hog
 from vpr_complement.techniques.methods.netvlad import NetVlad, VggVlad
 from vpr_complement.techniques.methods.pyramid import AmosNet, HybridNet, Pyramid
@@ -18,6 +25,7 @@ from vpr_complement.techniques.technique import Technique
 
 _BUILT_IN: tuple[type[Technique], ...] = (
     *(Hog, CoHog, Relief, Gem, Mac, Spoc, Pyramid, DinoVlad),
+    *(DinoLast, DinoMiddle, DinoGrid, ResNetGrid, ReliefGrid, DinoBaseLast, DinoBaseMiddle),
     *(Projection, ResNetRegions, VggVlad, Autoencoder),
     *(Calc, AlexNet, AmosNet, HybridNet, NetVlad, RegionVlad, Cirtorch),
     *(published.MegaLoc, published.EigenPlaces, published.CosPlace, published.BoQ, published.Salad),
@@ -25,6 +33,12 @@ _BUILT_IN: tuple[type[Technique], ...] = (
 TECHNIQUES = {each.kind: each for each in _BUILT_IN}
 _STORABLE: tuple[type[Technique], ...] = (*_BUILT_IN, OwnCode, OwnModel)
 DEFAULT_POOL = ('hog', 'relief', 'gem', 'pyramid', 'dino_vlad')
+PRESETS = {
+    'light': ('relief_grid', 'resnet_grid'),
+    'default': DEFAULT_POOL,
+    'accurate': ('relief_grid', 'resnet_grid', 'dino_base_middle', 'dino_base_last'),
+}
+"""Pools that users may name in place of their techniques."""
 
 
 def technique_class(kind: str) -> type[Technique]:

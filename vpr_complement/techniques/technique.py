@@ -19,6 +19,8 @@ from vpr_complement.techniques.preprocessing import network_input
 from vpr_complement.techniques.view import View
 
 WHITENING, CENTRE = 'whitening', 'whitening_centre'
+EXPOSURE = 'exposure'
+"""The fitted grey level that dark images are brightened to. The maps of 0.2.0 have none."""
 
 
 @dataclass
@@ -106,6 +108,10 @@ class Technique(ABC):
         """Give what is stored and searched: the result of `describe`, whitened if trained."""
         return self._finished(self.describe(view))
 
+    def evidence_of(self, view: View) -> dict[str, np.ndarray]:
+        """Give any arrays that `agreement` will need in `fitted` to judge this image."""
+        return {}
+
     def agreement(self, view: View, stored: np.ndarray) -> float:
         """Give the cosine between an image's descriptor and one that was stored for it earlier."""
         return cosine(self.descriptor(view), stored)
@@ -125,12 +131,17 @@ class Technique(ABC):
             whiten(unit(described), self.fitted[CENTRE], self.fitted[WHITENING]) * described.any()
         )
 
+    def exposed(self, view: View) -> View:
+        """Give the image as its networks see it: brightened, if it is dark and the map says so."""
+        return view.brightened(self.fitted[EXPOSURE].item()) if EXPOSURE in self.fitted else view
+
     def prepare(self, view: View) -> np.ndarray:
         """Give the first network's input."""
         return network_input(view)
 
     def run(self, view: View) -> np.ndarray:
         """Run the networks on an image, as a batch of one."""
+        view = self.exposed(view)
         batch = self.prepare(view)
         for stage in self._stages:
             batch = view.once(stage, partial(stage, batch))

@@ -6,20 +6,40 @@ from collections.abc import Callable, Hashable
 import cv2
 import numpy as np
 
+_BRIGHTEST = 99
+"""The percentile of an image's grey levels that counts as its brightest. Lamps lie above it."""
+_MOST_GAIN = 16.0
+"""An image that needs more than this has too few grey levels to show anything but noise."""
+
 
 class View:
     """An image, and what has been computed from it, so that techniques share the work."""
 
     def __init__(self, image: np.ndarray) -> None:
         self.image = image
-        self.reused = 0.0
-        """Seconds saved by sharing so far. Adding them back gives a technique's cost alone."""
+        self._reused = 0.0
+        self._brightened: dict[float, View | None] = {}
         self._results: dict[Hashable, tuple[np.ndarray, float]] = {}
+
+    @property
+    def reused(self) -> float:
+        """Seconds saved by sharing so far. Adding them back gives a technique's cost alone."""
+        return self._reused + sum(each.reused for each in self._brightened.values() if each)
+
+    def brightened(self, level: float) -> 'View':
+        """Give the image amplified until its brightest parts reach a grey level, if they do not."""
+        if level not in self._brightened:
+            step = max(1, min(self.image.shape[:2]) // 64)
+            grey = luma(np.ascontiguousarray(self.image[::step, ::step]))
+            gain = level / max(float(np.percentile(grey, _BRIGHTEST)), level / _MOST_GAIN)
+            amplified = View(cv2.convertScaleAbs(self.image, alpha=gain)) if gain > 1 else None
+            self._brightened[level] = amplified
+        return self._brightened[level] or self
 
     def once(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """Compute something, unless it has been computed under this key already."""
         if key in self._results:
-            self.reused += self._results[key][1]
+            self._reused += self._results[key][1]
         else:
             start = time.thread_time() + self.reused
             result = compute()

@@ -15,8 +15,10 @@ from vpr_complement.core.parallel import Progress, in_parallel, silently
 from vpr_complement.core.records import Frame, Match
 from vpr_complement.core.settings import make_settings, refuse_unknown, setting
 from vpr_complement.evaluation.truth_check import check_matches
+from vpr_complement.geometry.places import Places
 from vpr_complement.maps.building.describing import Describe, Describer, describe_places
 from vpr_complement.maps.building.fitting import Fitter
+from vpr_complement.maps.building.images import Images
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.building.keyframes import select_keyframes
 from vpr_complement.maps.layout import INDEXES
@@ -31,6 +33,7 @@ from vpr_complement.runtime.weights import InMemory, OnnxFile
 from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.source import Source, SourceOptions
+from vpr_complement.techniques.heads import Head
 from vpr_complement.techniques.methods.gem import Gem
 from vpr_complement.techniques.technique import CENTRE, WHITENING, Embedding, Technique
 from vpr_complement.techniques.view import View
@@ -125,8 +128,36 @@ class Trainer:
             if can_fine_tune(technique) and not self._settings.whitening_only:
                 recalls['epochs'] = self._fine_tune(work, say)
                 _, descriptors = self._describe(work)
-            recalls |= self._whiten(descriptors, say)
+            if isinstance(technique, Head):
+                recalls = self._train_head(work, descriptors, say)
+            else:
+                recalls |= self._whiten(descriptors, say)
             write_trained(folder, self._technique, plan | {'recall': recalls})
+
+    def _train_head(
+        self, work: Path, descriptors: list[Rows], say: Callable[[str], None]
+    ) -> dict[str, Any]:
+        """Fit a head on all the recordings, and compare it with that of the first one alone."""
+        pairs = self.pairs
+        alone = pairs.recall(_by_frame(descriptors)(pairs.validation))
+        images, places = self._frames(np.unique(pairs.training))
+        self._fit(work, images, places)
+        frames = self._frames(pairs.validation)[0].frames(range(len(pairs.validation)))
+        described = in_parallel(
+            lambda f: self._technique.descriptor(View(decode(f.picture))), frames
+        )
+        trained = pairs.recall(np.array(list(described)))
+        say(f'Validation Recall@1 from {alone:.3f}, with one recording, to {trained:.3f}')
+        return {'first_recording_alone': alone, 'trained': trained}
+
+    def _frames(self, numbers: np.ndarray) -> tuple[Images, Places]:
+        """Give some frames and their places, counting through all the recordings."""
+        parts = [each.places.rows for each in self._keyframes]
+        rows = np.concatenate(parts)
+        rows['recording'] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        places = Places(rows[numbers])
+        sources = [each.source for each in self._keyframes]
+        return Images(sources, places.recordings, places.stamps), places
 
     def _fine_tune(self, work: Path, say: Callable[[str], None]) -> list[float]:
         from torch import nn
@@ -142,7 +173,7 @@ class Trainer:
         shape = technique.prepare(View(image)).shape
 
         def prepare(frame: Frame) -> dict[str, np.ndarray]:
-            return {_NAME: technique.prepare(View(decode(frame.picture)))}
+            return {_NAME: technique.prepare(technique.exposed(View(decode(frame.picture))))}
 
         module = nn.Sequential(*map(module_of, technique.networks))
         inputs = self._gather(work / 'inputs', partial(in_parallel, prepare), shape[1:])
@@ -183,10 +214,15 @@ class Trainer:
 
     def _describe(self, work: Path) -> tuple[TechniqueRecord, list[Rows]]:
         """Describe every frame with the technique as it now is."""
-        self._technique = Fitter(work, self._keyframes[0].images, exact=False).fit(self._technique)
+        self._fit(work, self._keyframes[0].images, self._keyframes[0].places)
         record = store(work, _NAME, self._technique)
         describe = Describer(work, {_NAME: record}).describe_all
         return record, self._gather(work / record.fingerprint[:16], describe, record.shape)
+
+    def _fit(self, work: Path, images: Images, places: Places) -> None:
+        route = all(each.is_route for each in images.sources)
+        fitter = Fitter(work, images, places, route=route, exact=False)
+        self._technique = dict(fitter.fit({_NAME: self._technique}, self._progress))[_NAME]
 
     def _whiten(self, descriptors: list[Rows], say: Callable[[str], None]) -> dict[str, Any]:
         technique, descriptors_of = self._technique, _by_frame(descriptors)

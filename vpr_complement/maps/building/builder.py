@@ -15,8 +15,10 @@ from vpr_complement.core.files import read_json, write_json
 from vpr_complement.core.output import PLAN, writing
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.features import registry
+from vpr_complement.geometry.places import Places
 from vpr_complement.maps.building.describing import (
     Describer,
+    Descriptors,
     describe_places,
     rows_in,
     write_indexes,
@@ -209,14 +211,17 @@ class MapBuilder:
         # A technique that was fitted but is no longer asked for is left out.
         if wanted := [name for name in self.techniques if name not in kept]:
             images = find_images(draft, given)
-            fitter = Fitter(root, images, exact=manifest.exact)
-            for name in self.progress(new, 'Fitting techniques', len(new)):
+            places = Places(draft.places.rows[draft.appearances])
+            fitter = Fitter(root, images, places, route=manifest.is_route, exact=manifest.exact)
+            for name, fitted in fitter.fit({n: self.techniques[n] for n in new}, self.progress):
                 records.pop(name, None)  # It replaces any older technique of its name.
                 dataclasses.replace(manifest, techniques=records).write(root / _DRAFT)
                 shutil.rmtree(technique_folder(root, name), ignore_errors=True)
-                records[name] = store(root, name, fitter.fit(self.techniques[name]))
+                records[name] = store(root, name, fitted)
                 dataclasses.replace(manifest, techniques=records).write(root / _DRAFT)
-            self._index(draft, images, {name: records[name] for name in wanted})
+            self._index(
+                draft, images, {name: records[name] for name in wanted}, known=fitter.described
+            )
         if old and kept and count > len(old.appearances):
             self._index(draft, find_images(draft, given, len(old.appearances)), kept, old)
 
@@ -264,13 +269,20 @@ class MapBuilder:
             builder.write(draft, found, older)
         return draft
 
-    def _index(self, draft: Map, images: Images, records: Records, old: Map | None = None) -> None:
+    def _index(
+        self,
+        draft: Map,
+        images: Images,
+        records: Records,
+        old: Map | None = None,
+        known: Mapping[int, Descriptors] | None = None,
+    ) -> None:
         """Describe images, and store their descriptors after those of the old map, if any."""
         with reading(self.out):
             older = open_indexes(old.path, records, len(old.appearances)) if old else {}
         rows = rows_in(draft.path, records, exact=draft.manifest.exact)
         describer = Describer(draft.path, records, self.mapper)
-        describe_places(images, describer.describe_all, rows, self.progress)
+        describe_places(images, describer.describe_all, rows, self.progress, known)
         write_indexes(records, rows, older)
 
 

@@ -56,10 +56,15 @@ def rows_in(root: Path, records: Records, *, exact: bool) -> dict[str, Rows]:
 
 
 def describe_places(
-    images: Images, describe: Describe, rows: Mapping[str, Rows], progress: Progress
+    images: Images,
+    describe: Describe,
+    rows: Mapping[str, Rows],
+    progress: Progress,
+    known: Mapping[int, Descriptors] | None = None,
 ) -> None:
-    """Append the descriptors of the places that the files lack."""
+    """Append the descriptors of the places that the files lack. Some may be known already."""
     count = len(images)
+    known = {number: each for number, each in (known or {}).items() if each.keys() >= rows.keys()}
     done = min(count, *map(len, rows.values()))
     with ExitStack() as stack:
         files = {}
@@ -67,10 +72,12 @@ def describe_places(
             each.path.parent.mkdir(parents=True, exist_ok=True)
             files[name] = stack.enter_context(each.path.open('ab'))
             files[name].truncate(done * each.row_bytes)
-        described = describe(images.frames(range(done, count)))
-        for descriptors in progress(described, 'Describing places', count - done):
+        fresh = iter(describe(images.frames(n for n in range(done, count) if n not in known)))
+        for number in progress(range(done, count), 'Describing places', count - done):
+            descriptors = known.get(number) or next(fresh)
             for name, file in files.items():
                 file.write(descriptors[name].astype(rows[name].dtype).tobytes())
+        next(fresh, None)  # This lets the workers finish.
 
 
 def write_indexes(

@@ -28,6 +28,11 @@ _VPR_BENCH_GRIDS = (
 """VPR-Bench's cells. They leave gaps, but its published scores come from them."""
 
 
+def even_spans(side: int, cells: int) -> Spans:
+    """Cut a side into cells of one size, which overlap where it does not divide evenly."""
+    return [(i * side // cells, math.ceil((i + 1) * side / cells)) for i in range(cells)]
+
+
 def maxima(features: np.ndarray, grids: Iterable[Spans]) -> np.ndarray:
     """Give each channel's maximum in every cell of every grid."""
     pixels, cells = np.ascontiguousarray(features.transpose(1, 2, 0)), []
@@ -52,11 +57,7 @@ class Pyramid(Technique):
     def describe(self, view: View) -> np.ndarray:
         """Give the cells' maxima, coarsest grid first."""
         features = self.infer(view)
-        side = features.shape[-1]
-        grids = (
-            [(i * side // grid, math.ceil((i + 1) * side / grid)) for i in range(grid)]
-            for grid in range(1, self.levels + 1)
-        )
+        grids = (even_spans(features.shape[-1], cells) for cells in range(1, self.levels + 1))
         return unit(maxima(features, grids))
 
 

@@ -12,6 +12,8 @@ from vpr_complement.techniques.models.heads import linear
 
 Tensors = dict[str, torch.Tensor]
 
+MIDDLE_LAYER = 9
+
 
 def _kernel(name: str, *inputs: torch.Tensor, **attributes: int) -> torch.Tensor:
     like = inputs[0]
@@ -82,6 +84,23 @@ class PatchTokens(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Give the tokens of a batch of images."""
+        return self.norm(self.blocks(self.embedded(images))[:, 1:])
+
+    def embedded(self, images: torch.Tensor) -> torch.Tensor:
+        """Give the first layer's input, which starts with the class token."""
         patches = (self.patches(images) + self.positions).flatten(2).transpose(1, 2)
-        first = self.first.expand(patches.shape[0], -1, -1)
-        return self.norm(self.blocks(torch.cat([first, patches], dim=1))[:, 1:])
+        return torch.cat([self.first.expand(patches.shape[0], -1, -1), patches], dim=1)
+
+
+class TwoLayers(PatchTokens):
+    """The patch tokens of a middle layer and of the last, each standardised."""
+
+    def __init__(self, weights: Path) -> None:
+        super().__init__(weights)
+        self.norm = nn.LayerNorm(self.patches.out_channels, eps=1e-6)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Give both layers for each image of a batch."""
+        middle = self.blocks[:MIDDLE_LAYER](self.embedded(images))
+        last = self.blocks[MIDDLE_LAYER:](middle)
+        return self.norm(torch.stack([middle[:, 1:], last[:, 1:]], dim=1))
