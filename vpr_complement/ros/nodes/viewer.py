@@ -41,7 +41,7 @@ class ViewerNode(LeanNode):
         self._publisher = self.create_publisher(Image, topics.MATCHES, topics.stream(1))
         AdaptiveSubscription(self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2)
         self._verifications: deque[DiagnosticArray] = deque(maxlen=_LAG)
-        self.listen(topics.VERIFICATION, self._verifications.append, topics.stream(8))
+        self.listen(topics.VERIFICATION, self._on_verification, topics.stream(8))
         self.listen(topics.SELECTION, lambda m: self._selections.signalMessage(m), topics.stream(8))
 
     def _start_pairing(self) -> None:
@@ -55,6 +55,9 @@ class ViewerNode(LeanNode):
             self._start_pairing()
         self._latest = stamp_of(image)
         self._images.signalMessage(image)
+
+    def _on_verification(self, message: DiagnosticArray) -> None:
+        self._verifications.append(message)
 
     def _draw(self, picture: Any, selection: DiagnosticArray) -> None:
         if not self._publisher.get_subscription_count():
