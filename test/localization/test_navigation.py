@@ -58,9 +58,9 @@ class Drive:
             fix = fix_at(self.x + error, accepted=tracked or verified)
             place = fix.place if view is None else view
             self.relocalizer.add_answer(self.stamp, Answer(Selection((), ''), place, fix))
-            self.relocalizer.add_shortlist(self.stamp, listing(*range(fix.place, fix.place + 9)))
             if verified:
                 self.relocalizer.add_measurement(self.stamp, fix_at(self.x + error))
+            self.relocalizer.add_shortlist(self.stamp, listing(*range(fix.place, fix.place + 9)))
             if sent := self.relocalizer.due(**self.options):
                 self.sent.append(sent)
                 if self.obeys:

@@ -77,10 +77,11 @@ class _Tally:
 class _Dispute:
     """A run of our poses, all of one kind, that contradict the localiser and fit each other."""
 
+    began: Stamp
     last: Sighting
     erratic: bool
     """Whether it began by contradicting the run before it."""
-    sudden: bool
+    sudden: bool = False
     """Whether it began just after the view changed suddenly."""
     whole: _Tally = field(default_factory=_Tally)
     on_the_map: _Tally = field(default_factory=_Tally)
@@ -131,6 +132,7 @@ class Witness:
     def view_changed(self, stamp: Stamp) -> None:
         """Note that the view changed all at once, with no motion to explain that."""
         self._changed_at = stamp
+        self._note_sudden()  # A frame's verified pose may come before its shortlist.
 
     def compare(self, sighting: Sighting, theirs: Pose, leeway: float = 0.0) -> None:
         """Take our pose and the localiser's of the same stamp, with its own doubt in metres."""
@@ -161,10 +163,13 @@ class Witness:
             erratic = near and carried and expected.contradicts(sighting.fix.pose)
             if near and not erratic and sighting.stamp >= dispute.last.stamp:
                 return dispute
-        since_change = (sighting.stamp - self._changed_at) / SECOND
-        sudden = sighting.verified and 0 <= since_change <= PROOF.sudden_seconds
-        dispute = self._disputes[sighting.verified] = _Dispute(sighting, erratic, sudden)
+        dispute = self._disputes[sighting.verified] = _Dispute(sighting.stamp, sighting, erratic)
+        self._note_sudden()
         return dispute
+
+    def _note_sudden(self) -> None:
+        if dispute := self._disputes.get(True):
+            dispute.sudden |= 0 <= dispute.began - self._changed_at <= PROOF.sudden_seconds * SECOND
 
     @property
     def _longest_gap(self) -> float:
