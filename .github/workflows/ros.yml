@@ -1,5 +1,6 @@
 # The recipe of docs/install.md on the official ROS images, and then the tests that need no data.
-# Only here do the launch files, the viewer and TF run on a real distribution.
+# Only here do the launch files, the viewer and TF run on a real distribution, and only here
+# does the system test run, beside the distribution's Nav2 and robot_localization.
 name: ROS 2
 
 on:
@@ -13,7 +14,7 @@ permissions:
 jobs:
   distribution:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -44,6 +45,11 @@ jobs:
           python -m pip install -c src/vpr_complement/constraints.txt ./src/vpr_complement
           python -m colcon build
 
+      - name: Install Nav2 and robot_localization
+        run: |
+          apt-get install -y --no-install-recommends \
+            "ros-$ROS_DISTRO-"{nav2-amcl,nav2-map-server,nav2-lifecycle-manager,robot-localization}
+
       - name: Check the installation
         run: |
           source /opt/vpr_venv/bin/activate
@@ -60,4 +66,13 @@ jobs:
           python -m pip install -c src/vpr_complement/constraints.txt 'pytest>=7'
           cd src/vpr_complement
           # With CI set, the tests that need the public data sets would fail rather than skip.
-          env -u CI python -m pytest -rs -m 'not networks and not browser and not tools'
+          env -u CI python -m pytest -rs -m 'not networks and not browser and not tools' \
+            --ignore test/system
+
+      - name: System test
+        run: |
+          source /opt/vpr_venv/bin/activate
+          source install/setup.bash
+          cd src/vpr_complement
+          # Without those programs this would collect no test, which pytest counts as a failure.
+          python -m pytest -s test/system
