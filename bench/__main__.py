@@ -19,6 +19,7 @@ NAMES = [
     'memory',
 ]
 NAMES += ['pose_files', 'tf', 'fusion', 'localization', 'robustness', 'report', 'live', 'soak']
+NAMES += ['self_truth']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.
 keep_freed_memory()  # As vpr and the nodes do.

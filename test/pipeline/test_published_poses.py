@@ -56,11 +56,12 @@ def test_poses_are_counted_at_the_base_and_one_that_faces_the_wrong_way_is_wrong
     assert summary(tmp_path)['poses'] == {
         'n': 3,
         'share': 0.5,
+        'verified': 0,
         'seconds_to_first': 2,
         'longest_gap_seconds': 5,
         'right': 0.5,
-        'error_metres': {'mean': 0.35, 'rmse': 0.3536, 'max': 0.4},
-        'error_degrees': {'mean': 90, 'rmse': 127.2792, 'max': 180},
+        'error_metres': {'mean': 0.35, 'median': 0.35, 'rmse': 0.3536, 'max': 0.4},
+        'error_degrees': {'mean': 90, 'median': 90, 'rmse': 127.2792, 'max': 180},
     }
     assert summary(tmp_path)['selected']['accepted_precision'] == 0.5
     assert np.loadtxt(tmp_path / 'trajectory.tum').tolist() == [

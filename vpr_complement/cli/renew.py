@@ -12,7 +12,12 @@ from vpr_complement.sources.source import SourceOptions
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Describe the command line."""
     parser.add_argument('place_map', metavar='MAP', type=Path, help='the map that has aged')
-    parser.add_argument('source', metavar='SOURCE', type=Path, help='a newer recording, with truth')
+    parser.add_argument(
+        'source',
+        metavar='SOURCE',
+        type=Path,
+        help='a newer recording; without truth, it is localized first',
+    )
     parser.add_argument('--out', type=Path, required=True, help='directory for the new map')
     add_scheduler(parser)
     add_settings(parser, 'renewal', RenewalSettings)

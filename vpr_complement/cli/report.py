@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from vpr_complement.cli.shared import add_output
-from vpr_complement.report.console import poses_in_words
+from vpr_complement.report.console import estimate_in_words, poses_in_words
 from vpr_complement.report.output import PAGE
 from vpr_complement.report.page import SELECTION, report
 
@@ -48,6 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
     print(result.sentence())
     for name, poses in result.poses.items():
         print(f'{name}: {poses_in_words(poses)}')
+        if estimate := result.estimates.get(name):
+            print(f'{name}: {estimate_in_words(estimate)}')
     print(f'Report: {arguments.out / PAGE}')
     if result.recommendation:
         print(f'Selection: {arguments.out / SELECTION}')

@@ -8,11 +8,13 @@ from typing import Any
 from vpr_complement.core.records import IDENTITY, Pose, TechniqueSet
 from vpr_complement.evaluation.figures import Summary
 from vpr_complement.evaluation.ground_truth import ScoringSettings
-from vpr_complement.evaluation.outcome import FrameRecord, Outcome, OutcomeScorer
+from vpr_complement.evaluation.outcome import FrameRecord, Outcome
 from vpr_complement.evaluation.poses import PoseCounts
-from vpr_complement.evaluation.recall_counter import RecallCounter, restored
+from vpr_complement.evaluation.recall_counter import restored
 from vpr_complement.evaluation.run_log import VERSION, RunInfo, RunLogWriter
+from vpr_complement.evaluation.self_truth import SelfTruth
 from vpr_complement.evaluation.staleness import Staleness
+from vpr_complement.evaluation.tally import Tally, best_figures
 from vpr_complement.evaluation.truth_check import TruthCheck
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.map import Map
@@ -45,15 +47,19 @@ def illustrate(place_map: Map, frame: FrameRecord, picture: bytes) -> dict[str, 
 
 
 class Evaluator:
-    """Keeps the figures of the whole run and of its recent frames."""
+    """Keeps the figures of the whole run and of its recent frames.
+
+    A frame is logged and counted at once. Its estimated truth may come later, and is counted apart
+    from real truth. It is not logged, since it follows from the log's answers.
+    """
 
     def __init__(self, info: RunInfo, places: Places, window: int = ScoringSettings.window) -> None:
         self.info = info
         self.finished = False
         """Whether the source was seen to its end."""
         self.log: RunLogWriter | None = None
-        self._scorer = OutcomeScorer(len(places))
-        self._whole, self._recent = RecallCounter(), RecallCounter(window)
+        self._measured, self._estimated = Tally(len(places), window), Tally(len(places), window)
+        self._self_truth = SelfTruth(places, info)
         self._selected: TechniqueSet = ()
         self._changes = 0
         self._poses = PoseCounts()
@@ -67,19 +73,18 @@ class Evaluator:
     def add(self, frame: FrameRecord, pictures: Illustrate | None = None) -> Outcome:
         """Score a frame, count it and log it."""
         pose_is_right = self._poses.add(frame, self.info.radius, self.info.mounting)
-        outcome = dataclasses.replace(self._scorer.score(frame), pose=pose_is_right)
-        worth_showing = self._is_rare_rescue(outcome)
+        outcome = dataclasses.replace(self._measured.scorer.score(frame), pose=pose_is_right)
+        self._measured.count(frame, outcome)
+        check = self.truth_check
+        check.add(frame.request.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
+        # If any frames are settled, the last of them is this one, or it has no truth.
+        estimates = [Outcome(), *map(self._settle, self._self_truth.add(frame))]
+        worth_showing = self._is_rare_rescue(outcome if frame.truth else estimates[-1])
         if self.log:
             self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
-        self._whole.add(frame, outcome)
-        self._recent.add(frame, outcome)
         if frame.answer and (subset := frame.answer.selection.techniques):
             self._changes += self._selected not in ((), subset)
             self._selected = subset
-        check = self.truth_check
-        check.add(frame.request.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
-        if self.info.route:
-            self.staleness.add(frame, truth_is_wrong=bool(frame.truth) and check.contradicted)
         if self.log:
             self._logged += 1
             full = 0 < self.max_log_size < self.log.megabytes()
@@ -90,14 +95,26 @@ class Evaluator:
     def finish(self) -> None:
         """Note that the source has been seen to its end."""
         self.finished = True
+        for frame in self._self_truth.flush():
+            self._settle(frame)
         self.staleness.flush()
+
+    def _settle(self, frame: FrameRecord) -> Outcome:
+        """Count a frame that will get no more truth than it has, and give its estimated outcome."""
+        is_measured = bool(frame.truth) and not frame.estimated
+        if self.info.route:
+            self.staleness.add(frame, truth_is_wrong=is_measured and self.truth_check.contradicted)
+        if is_measured:
+            frame = dataclasses.replace(frame, truth=None)
+        outcome = self._estimated.scorer.score(frame)
+        self._estimated.count(frame, outcome)
+        return outcome
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint."""
-        for weights in state['weights']:
-            self._scorer.fuser.adopt(weights)
-        self._whole.restore(state['tally'])
-        self._recent.restore(state['tally'])
+        self._measured.restore(state)
+        if 'estimated' in state:  # Versions 1 and 2 have none.
+            self._estimated.restore(state['estimated'])
         self.staleness.restore(state['stretches'])
         self._selected, self._changes = tuple(state['selected']), state['changes']
         self._poses = PoseCounts.restored(state.get('poses', {}))  # Version 1 has none.
@@ -105,8 +122,8 @@ class Evaluator:
 
     def _state(self) -> dict[str, Any]:
         return {
-            'weights': list(map(self._scorer.fuser.weights_of, self._scorer.fuser.subsets)),
-            'tally': self._whole.state(),
+            **self._measured.state(),
+            'estimated': self._estimated.state(),
             'stretches': self.staleness.state(),
             'selected': self._selected,
             'changes': self._changes,
@@ -116,8 +133,9 @@ class Evaluator:
 
     def summary(self) -> Summary:
         """Give the content of summary.json."""
-        info = self.info
-        figures = self._whole.figures(route=info.route)
+        info, measured, estimated = self.info, self._measured, self._estimated
+        figures = best_figures(measured.whole, estimated.whole, measured.whole, route=info.route)
+        recent = best_figures(measured.recent, estimated.recent, estimated.recent, route=info.route)
         figures['selected'] |= {'techniques': list(self._selected), 'changes': self._changes}
         return {
             'version': VERSION,
@@ -127,11 +145,11 @@ class Evaluator:
             'heading': info.heading,
             'finished': self.finished,
             **figures,
-            'dropped': self._whole.dropped,
+            'dropped': measured.whole.dropped,
             'poses': self._poses.figures(),
             'stale': self.staleness.stale(),
-            'latency_ms': self._whole.latencies(),
-            'recent': self._recent.figures(route=info.route),
+            'latency_ms': measured.whole.latencies(),
+            'recent': recent,
         }
 
     def _is_rare_rescue(self, outcome: Outcome) -> bool:

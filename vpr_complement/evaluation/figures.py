@@ -3,7 +3,24 @@
 from typing import Any, TypedDict
 
 
-class TechniqueFigures(TypedDict):
+class EstimateFigures(TypedDict):
+    """Says that the figures beside it rest on the robot's own poses, and not on real truth."""
+
+    coverage: float
+    """The share of the answered frames that have such a pose."""
+    withheld: bool
+    """Whether that is too few for any recall to be given."""
+
+
+class _Labels(TypedDict, total=False):
+    """What only estimates have."""
+
+    estimated: bool
+    recall_bounds: list[float] | None
+    """The least and the most that the recall over all answered frames can be."""
+
+
+class TechniqueFigures(_Labels):
     """One technique, on the `n` frames with truth that it answered."""
 
     n: int
@@ -13,7 +30,7 @@ class TechniqueFigures(TypedDict):
     asleep: int
 
 
-class PairFigures(TypedDict):
+class PairFigures(_Labels):
     """Two techniques, on the `n` frames with truth that both answered."""
 
     n: int
@@ -25,7 +42,7 @@ class PairFigures(TypedDict):
     fused_recall_at_1: float | None
 
 
-class SelectedFigures(TypedDict, total=False):
+class SelectedFigures(_Labels, total=False):
     """The selector and the localizer. Only a whole run has `techniques` and `changes`."""
 
     techniques: list[str]
@@ -41,6 +58,7 @@ class ErrorFigures(TypedDict):
     """The errors of the published poses."""
 
     mean: float
+    median: float | None
     rmse: float
     max: float
 
@@ -50,6 +68,8 @@ class PoseFigures(TypedDict):
 
     n: int
     share: float | None
+    verified: float | None
+    """Like `share`, this is of all frames."""
     seconds_to_first: float | None
     longest_gap_seconds: float | None
     right: float | None
@@ -60,6 +80,7 @@ class PoseFigures(TypedDict):
 class Figures(TypedDict):
     """The counts and recalls of some frames."""
 
+    estimate: EstimateFigures | None
     frames: int
     queries: int
     without_truth: int

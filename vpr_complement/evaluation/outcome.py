@@ -15,6 +15,8 @@ class FrameRecord:
     hypotheses: Mapping[str, Hypothesis]
     truth: Truth | None = None
     answer: Answer | None = None
+    estimated: bool = False
+    """Whether the truth comes from the robot's own poses, so that it must not score them."""
 
     @property
     def fair(self) -> dict[str, Hypothesis]:
@@ -51,10 +53,11 @@ class OutcomeScorer:
         self.fuser.learn(fusion, frame.truth.places)
         best = zip(self.fuser.subsets, fusion.best().tolist(), strict=True)
         answer = frame.answer if frame.answer and frame.answer.selection.techniques else None
+        tracked = None if frame.estimated else answer
         return Outcome(
             {name: hypothesis.best in right for name, hypothesis in fair.items()},
             {name: hypothesis.calibrated_best in right for name, hypothesis in fair.items()},
             {s: place in right for s, place in best if len(s) > 1 and fair.keys() >= set(s)},
             answer.place in right if answer else None,
-            (answer.fix is not None and answer.fix.place in right) if answer else None,
+            (tracked.fix is not None and tracked.fix.place in right) if tracked else None,
         )

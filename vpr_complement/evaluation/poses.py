@@ -1,5 +1,7 @@
 """What a robot gets: how often it has a pose and, given truth, how far off that is."""
 
+import bisect
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,17 +39,33 @@ class _Errors:
     total: float = 0.0
     squares: float = 0.0
     largest: float = 0.0
+    histogram: dict[str, int] = field(default_factory=dict)
+    """How often each error occurred, to three digits, so that it stays small however long a run."""
 
     def add(self, error: float) -> None:
         if math.isfinite(error):
             self.count, self.largest = self.count + 1, max(self.largest, error)
             self.total, self.squares = self.total + error, self.squares + error * error
+            rounded = f'{round(error, 4):.3g}'
+            self.histogram[rounded] = self.histogram.get(rounded, 0) + 1
 
     def figures(self) -> ErrorFigures | None:
         if not self.count:
             return None
         mean, rmse = self.total / self.count, math.sqrt(self.squares / self.count)
-        return {'mean': round(mean, 4), 'rmse': round(rmse, 4), 'max': round(self.largest, 4)}
+        return {
+            'mean': round(mean, 4),
+            'median': self._median(),
+            'rmse': round(rmse, 4),
+            'max': round(self.largest, 4),
+        }
+
+    def _median(self) -> float | None:
+        errors = sorted(self.histogram, key=float)
+        if not (so_far := list(itertools.accumulate(self.histogram[each] for each in errors))):
+            return None  # An older checkpoint has only the sums.
+        middle = (so_far[-1] - 1) // 2, so_far[-1] // 2
+        return round(sum(float(errors[bisect.bisect(so_far, rank)]) for rank in middle) / 2, 4)
 
 
 @dataclass
@@ -56,6 +74,7 @@ class PoseCounts:
 
     frames: int = 0
     poses: int = 0
+    verified: int = 0
     judged: int = 0
     """Poses whose frame has truth."""
     right: int = 0
@@ -70,7 +89,7 @@ class PoseCounts:
     def add(
         self, frame: FrameRecord, radius: float | None, mounting: Pose = IDENTITY
     ) -> bool | None:
-        """Count a frame. Say whether its pose is right, if it has both a pose and truth."""
+        """Count a frame. Say whether its pose is right, if it has both a pose and real truth."""
         stamp, truth = frame.request.stamp, frame.truth
         fix = frame.answer.fix if frame.answer else None
         self.gap += 0 if self.stamp is None else max(0, stamp - self.stamp)  # A bag may loop.
@@ -81,7 +100,8 @@ class PoseCounts:
             return None
         self.to_first = self.to_first if self.poses else self.gap
         self.poses, self.gap = self.poses + 1, 0
-        if truth is None:
+        self.verified += fix.verified
+        if truth is None or frame.estimated:
             return None
         right = fix.place in truth.places
         if truth.pose and radius is not None:
@@ -97,6 +117,7 @@ class PoseCounts:
         return {
             'n': self.poses,
             'share': share(self.poses, self.frames),
+            'verified': share(self.verified, self.frames),
             'seconds_to_first': None if self.to_first is None else self.to_first / SECOND,
             'longest_gap_seconds': self.longest_gap / SECOND if self.poses else None,
             'right': share(self.right, self.judged),

@@ -1,5 +1,6 @@
 """Running counts of outcomes, and the figures that follow from them."""
 
+import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Hashable
@@ -64,6 +65,9 @@ class RecallCounter:
         events += [
             ('asleep' if name in frame.request.asleep else 'dropped', name) for name in absent
         ]
+        fair = frame.fair
+        for size in range(3):
+            events += [('answered', *each) for each in itertools.combinations(fair, size)]
         if frame.truth is None:
             return [*events, 'without_truth']
         events += ['queries'] if len(frame.truth.places) else ['queries', 'no_place_in_range']
@@ -80,6 +84,7 @@ class RecallCounter:
         names, counts = sorted(self._techniques), self._counts
         selected = self._total('selected')
         return {
+            'estimate': None,
             'frames': counts['frames'],
             'queries': counts['queries'],
             'without_truth': counts['without_truth'],
@@ -95,6 +100,10 @@ class RecallCounter:
                 'accepted_precision': self._recall('accepted'),
             },
         }
+
+    def answered(self, *techniques: str) -> int:
+        """Count the frames, with truth or without, that up to two techniques all answered."""
+        return self._counts[('answered', *techniques)]
 
     @property
     def dropped(self) -> int:

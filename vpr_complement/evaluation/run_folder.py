@@ -104,10 +104,12 @@ def check_run(
         found = faults.image_faults(frame for frame in source().frames() if frame.stamp in silent)
         faults.refuse_most(found, summary['frames'], name)
         warnings += [f'frames of no use: {faults.in_words(found)}'] * bool(found)
-    if not summary['queries'] and not (scored and (source is None or source().truth.has_poses())):
+    measured = summary['queries'] and not summary['estimate']
+    if not measured and not (scored and (source is None or source().truth.has_poses())):
         return RunResult(summary, warnings + list(map(in_words, summary['stale'][:_MOST_WARNINGS])))
-    if not summary['queries']:
-        cause = 'answered' if summary['without_truth'] == 0 else 'stamped near a true pose'
+    if not measured:
+        is_silent = summary['unanswered'] == summary['frames']
+        cause = 'answered' if is_silent else 'stamped near a true pose'
         raise VprError(f'no frame of {name} is {cause}, so there are no figures')
     if summary['no_place_in_range'] == summary['queries']:
         raise VprError(

@@ -79,6 +79,8 @@ class Staleness:
         answer, stamp = frame.answer, frame.request.stamp
         if truth_is_wrong:
             self._held.clear()
+        elif answer and answer.place is not None and frame.truth and frame.estimated:
+            self._add_with_estimate(stamp, answer.place, frame.truth)
         elif answer and answer.place is not None and frame.truth:
             self._add_with_truth(stamp, answer, frame.truth)
         elif answer and answer.place is not None and answer.fix:
@@ -123,14 +125,26 @@ class Staleness:
         self._stretches = np.array(list(map(tuple, state)), _STRETCH)
 
     def _add_with_truth(self, stamp: Stamp, answer: Answer, truth: Truth) -> None:
-        self._trusted, self._lost_frames, facing = -1, 0, truth.places
+        self._trusted, self._lost_frames, rank = -1, 0, self._rank_of(truth)
+        if rank >= 0 and not (self._held and self._held[-1][1] == rank):
+            self._held.append((stamp, rank, answer.place in truth.places))
+        self.flush(MODEL.held_back)
+
+    def _add_with_estimate(self, stamp: Stamp, matched: int, truth: Truth) -> None:
+        """Count a frame, and the frames before it that were too far from a pose to be bridged."""
+        if (rank := self._rank_of(truth)) >= 0:
+            if self._since_trusted:
+                self._count_between(self._trusted, rank, list(self._since_trusted))
+            self._count(stamp, rank, matched in truth.places)
+        self._trusted, self._tracked, self._lost_frames = rank, rank, 0
+        self._since_trusted.clear()
+
+    def _rank_of(self, truth: Truth) -> int:
+        """Give the middle one of the right places that face the camera's way; -1 if none does."""
+        facing = truth.places
         if truth.pose:  # A place that looks the other way cannot be expected to match.
             facing = facing[headings_agree(self._places.yaws[facing], truth.pose.yaw)]
-        if len(facing):
-            rank = int(np.sort(self._rank[facing])[len(facing) // 2])
-            if not (self._held and self._held[-1][1] == rank):
-                self._held.append((stamp, rank, answer.place in truth.places))
-        self.flush(MODEL.held_back)
+        return int(np.sort(self._rank[facing])[len(facing) // 2]) if len(facing) else -1
 
     def _add_without_truth(self, stamp: Stamp, matched: int, fix: Fix) -> None:
         before, self._tracked = self._tracked, int(self._rank[fix.place])

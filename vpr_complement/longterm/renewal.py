@@ -20,6 +20,7 @@ from vpr_complement.core.stamps import Stamp
 from vpr_complement.features.registry import NETWORK
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
+from vpr_complement.longterm.own_truth import give_own_truth
 from vpr_complement.longterm.trusted_frames import trusted_frames
 from vpr_complement.maps.building.describing import (
     Describer,
@@ -74,12 +75,16 @@ def renew(
     """Write a new map that also holds a newer recording. Settings are named as the command's flags.
 
     Each place gets its nearest frame as a further appearance, and frames that lie off the map
-    become new places. No map is replaced, since a robot may be using it.
+    become new places. No map is replaced, since a robot may be using it. A recording without
+    truth is localized first, and its verified and bridged poses serve instead.
     """
     refuse_unknown(settings, RenewalSettings, SourceOptions)
     old, out, renewal = Map(Path(place_map)), Path(out), make_settings(RenewalSettings, settings)
     options = make_settings(SourceOptions, settings)
-    cameras = [open_queries(old, Path(source), each) for each in each_camera(options)]
+    is_named = bool(options.truth or options.truth_topic or options.truth_frame)
+    cameras = [
+        open_queries(old, Path(source), each, need_truth=is_named) for each in each_camera(options)
+    ]
     lies_inside = out.resolve().is_relative_to(old.path.resolve())
     if lies_inside or not is_vacant(out, MAP.unfinished(out).name):
         raise VprError(f'{out} exists or lies in the old map; choose another --out')
@@ -89,8 +94,12 @@ def renew(
             growth.align(camera)
         places = growth.places
         radius = places.radius(renewal.radius)
-        witness = _witness(old, places, cameras, radius)
-        trust = trusted_frames(old, places, witness, radius, progress, renewal.trust_truth)
+        witnesses = _with_the_maps_cameras(old, cameras)
+        if cameras[0].truth.has_poses():
+            witness = _witness(places, witnesses, radius)
+            trust = trusted_frames(old, places, witness, radius, progress, renewal.trust_truth)
+        else:
+            trust = give_own_truth(old, witnesses, places.default_radius, progress)
         describer = Describer(old.path, old.records, mapper)
         with reading(old.path):
             indexes = open_indexes(old.path, old.records, len(old.appearances))
@@ -160,16 +169,18 @@ def _poses(source: Source) -> list[tuple[Stamp, Pose]]:
     return [(each, pose) for each in source.stamps().tolist() if (pose := source.camera_pose(each))]
 
 
-def _witness(old: Map, places: Places, cameras: Sequence[Source], radius: float) -> Source:
-    """Choose the camera that is to check the truth: the one that most often looks as the map does.
-
-    It may be one of the map's own cameras that was not asked for, if the recording has that too.
-    """
+def _with_the_maps_cameras(old: Map, cameras: Sequence[Source]) -> list[Source]:
+    """Add those of the map's own cameras that were not asked for, if the recording has them too."""
     candidates = list(cameras)
     if cameras[0].mounting:
         names = {each.camera for each in old.recordings} - {'', *(each.camera for each in cameras)}
         others = (other_camera(cameras[0], name, old.origin) for name in sorted(names))
         candidates += [each for each in others if each and each.mounting]
+    return candidates
+
+
+def _witness(places: Places, candidates: Sequence[Source], radius: float) -> Source:
+    """Choose the camera to check the truth: the one that most often looks as the map does."""
 
     def overlap(source: Source) -> int:
         return sum(len(places.near(p, radius, HEADING_TOLERANCE)) > 0 for _, p in _poses(source))

@@ -19,6 +19,8 @@ from vpr_complement.core.records import (
     Verification,
 )
 from vpr_complement.core.stamps import Stamp
+from vpr_complement.evaluation.bridging import Bridge, OwnPose
+from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.fusion.fuser import MODEL
 from vpr_complement.fusion.selector import Decision, Selector
 from vpr_complement.fusion.set_scorer import consensus
@@ -61,6 +63,7 @@ class Proposal(NamedTuple):
 class Estimator:
     """Answers a frame at once, and passes its truth to the selector whenever that comes.
 
+    A frame that gets none has the robot's own pose for truth, once that is verified or bridged.
     The localizer gets only hypotheses, odometry and geometry, so truth cannot reach it.
     """
 
@@ -74,6 +77,7 @@ class Estimator:
         route: bool = True,
         mounting: Pose = IDENTITY,
         statistics: Mapping[str, MatchStatistics] | None = None,
+        heading: float = ScoringSettings.heading,
     ) -> None:
         self.selector = selector
         self.localizer = Localizer(
@@ -87,7 +91,9 @@ class Estimator:
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
         self._places, self._radius, self._route = places, radius, route
-        self._awaiting_truth: OrderedDict[Stamp, tuple[Decision, Fix | None]] = OrderedDict()
+        self._awaiting_truth: OrderedDict[Stamp, tuple[Decision, Answer]] = OrderedDict()
+        self._bridge: Bridge[tuple[Decision, Fix | None]] = Bridge(radius)
+        self._ground_truth = GroundTruthMatcher(places, ScoringSettings(radius, heading), mounting)
         self._frames_since_truth = math.inf
 
     def answer(
@@ -113,7 +119,7 @@ class Estimator:
         self._frames_since_truth += 1
         patience = _TRUTH_LAG if self._frames_since_truth < _TRUTH_LAG else 0
         while len(self._awaiting_truth) > patience:
-            self._learn_without_truth(*self._awaiting_truth.popitem(last=False)[1])
+            self._pass_on(next(iter(self._awaiting_truth)), None)
         # A message's quaternion changes a yaw's last bits, and a replay must not differ.
         if odometry:
             odometry = Pose(*(round(part, 6) + 0.0 for part in odometry))
@@ -132,18 +138,34 @@ class Estimator:
         if not (decision and observation):
             return Answer(proposal.selection, None, None, odometry)
         fix = self.localizer.locate(observation, found)
-        self._awaiting_truth[observation.stamp] = decision, fix
-        return Answer(decision.selection, decision.fused.best, fix, odometry)
+        answer = Answer(decision.selection, decision.fused.best, fix, odometry)
+        self._awaiting_truth[observation.stamp] = decision, answer
+        return answer
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:
         """Take the truth of a frame that has been answered; None if it has none."""
         self._frames_since_truth = 0
-        if not (answered := self._awaiting_truth.pop(stamp, None)):
-            return
-        if truth is None:
-            self._learn_without_truth(*answered)
+        if stamp in self._awaiting_truth:
+            self._pass_on(stamp, truth)
+
+    def _pass_on(self, stamp: Stamp, truth: Truth | None) -> None:
+        """Teach the selector a frame. Without truth, it may first wait to be bridged."""
+        decision, answer = self._awaiting_truth.pop(stamp)
+        bridge = self._bridge
+        for each, own in (
+            bridge.flush() if truth else bridge.add((decision, answer.fix), stamp, answer)
+        ):
+            self._learn_from_own_pose(*each, own)
+        if truth:
+            self.selector.learn(decision, truth.places)
+
+    def _learn_from_own_pose(
+        self, decision: Decision, fix: Fix | None, own: OwnPose | None
+    ) -> None:
+        if truth := self._ground_truth.truth(own.pose if own else None):
+            self.selector.learn(decision, truth.places)
         else:
-            self.selector.learn(answered[0], truth.places)
+            self._learn_without_truth(decision, fix)
 
     def _tempered(self, decision: Decision) -> Hypothesis:
         """Give the fused shortlist, no sharper than it is before truth has taught any weight.

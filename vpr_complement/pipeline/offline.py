@@ -201,6 +201,7 @@ def _pipeline(
         route=info.route,
         mounting=info.mounting,
         statistics=statistics,
+        heading=info.heading,
     )
     window = make_settings(ScoringSettings, settings).window
     with recording(folder, Evaluator(info, places, window), places) as evaluator:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from vpr_complement.core.records import Selection, TechniqueSet
-from vpr_complement.evaluation.figures import PoseFigures, SelectedFigures, Summary
+from vpr_complement.evaluation.figures import EstimateFigures, PoseFigures, SelectedFigures, Summary
 
 _LEADERS = 6
 _LOG_PERIOD = 5.0
@@ -25,23 +25,39 @@ def fraction(value: float | None) -> str:
 def leaderboard(summary: Summary) -> Group:
     """Lay out a summary."""
     poses = Text(poses_in_words(summary['poses']), 'bold')
+    estimate = summary['estimate']
+    label = [Text(estimate_in_words(estimate), 'bold')] if estimate else []
     if not summary['queries']:
-        return Group(Text(_accounting(summary)), Text(_selection(summary['selected'])), poses)
-    techniques = _table('Technique', 'Frames', 'Recall@1', 'Calibrated', 'ms')
+        selection = Text(_selection(summary['selected']))
+        return Group(*label, Text(_accounting(summary)), selection, poses)
+    bounds = ['Bounds'] if estimate else []
+    techniques = _table('Technique', 'Frames', 'Recall@1', *bounds, 'Calibrated', 'ms')
     for name, row in _leaders(summary['techniques'], 'recall_at_1', 2 * _LEADERS):
-        recalls = fraction(row['recall_at_1']), fraction(row['calibrated_recall_at_1'])
+        recalls = (
+            fraction(row['recall_at_1']),
+            *_bounds(row),
+            fraction(row['calibrated_recall_at_1']),
+        )
         cost = summary['latency_ms'].get(name)
         latency = '-' if cost is None else f'{cost:.1f}'
         techniques.add_row(name, str(row['n']), *recalls, latency)
-    pairs = _table('Pair', 'Frames', 'Fused', 'MAPE', 'Complementarity')
+    pairs = _table('Pair', 'Frames', 'Fused', *bounds, 'MAPE', 'Complementarity')
     for name, row in _leaders(summary['pairs'], 'fused_recall_at_1', _LEADERS):
-        recalls = fraction(row['fused_recall_at_1']), fraction(row['mape'])
+        recalls = fraction(row['fused_recall_at_1']), *_bounds(row), fraction(row['mape'])
         covered = ' / '.join(map(fraction, row['complementarity'].values()))
         pairs.add_row(name, str(row['n']), *recalls, covered)
     tables = [techniques, pairs] if summary['pairs'] else [techniques]
-    return Group(
-        *tables, Text(_accounting(summary)), Text(_selection(summary['selected']), 'bold'), poses
-    )
+    selection = Text(_selection(summary['selected']), 'bold')
+    return Group(*label, *tables, Text(_accounting(summary)), selection, poses)
+
+
+def estimate_in_words(estimate: EstimateFigures) -> str:
+    """Say what the figures of a run without truth rest on, or why there are none."""
+    covered = f"the robot's own poses cover {estimate['coverage']:.1%} of the frames"
+    if estimate['withheld']:
+        return f'No estimates: {covered}, and so few would flatter every technique.'
+    caveat = ' The rest are left out, and are likely harder.' * (estimate['coverage'] < 1)
+    return f'Estimated without truth: {covered}.{caveat}'
 
 
 def poses_in_words(poses: PoseFigures) -> str:
@@ -49,14 +65,17 @@ def poses_in_words(poses: PoseFigures) -> str:
     if not poses['n']:
         return 'Poses: none'
     words = (
-        f'Poses: {poses["share"]:.1%} of the frames, '
+        f'Poses: {poses["share"]:.1%} of the frames, {poses["verified"]:.1%} verified, '
         f'the first after {poses["seconds_to_first"]:.1f} s, '
         f'longest gap {poses["longest_gap_seconds"]:.1f} s'
     )
-    errors = {' m': poses['error_metres'], '°': poses['error_degrees']}
-    rmse = ' and '.join(f'{each["rmse"]:.2f}{unit}' for unit, each in errors.items() if each)
+    errors: dict[str, Any] = {' m': poses['error_metres'], '°': poses['error_degrees']}
     if poses['right'] is not None:
-        words += f'; {poses["right"]:.1%} right' + f', RMS error {rmse}' * bool(rmse)
+        words += f'; {poses["right"]:.1%} right'
+    for key, name in (('median', 'median'), ('rmse', 'RMS')):
+        values = {unit: each[key] for unit, each in errors.items() if each}
+        if sizes := [f'{size:.2f}{unit}' for unit, size in values.items() if size is not None]:
+            words += f', {name} error {" and ".join(sizes)}'
     return words
 
 
@@ -104,6 +123,13 @@ def _table(name: str, *figures: str) -> Table:
     return table
 
 
+def _bounds(row: Mapping[str, Any]) -> list[str]:
+    """Give the cell with an estimate's bounds. Other figures have no such column."""
+    if not row.get('estimated'):
+        return []
+    return ['-'.join(f'{each:.2f}' for each in row['recall_bounds'] or ()) or '-']
+
+
 def _leaders(rows: Mapping[str, Any], by: str, most: int) -> list[tuple[str, Any]]:
     return sorted(rows.items(), key=lambda item: -(item[1][by] or 0))[:most]
 
@@ -128,7 +154,8 @@ def _selection(selected: SelectedFigures) -> str:
     if not selected['n']:
         return f'{latest} ({selected["changes"]} changes)'
     tracked = selected['tracked_recall_at_1']
+    whose = 'estimated: selector' if selected.get('estimated') else 'over all frames: selector'
     return (
-        f'{latest} (over all frames: selector Recall@1 {fraction(selected["recall_at_1"])}'
+        f'{latest} ({whose} Recall@1 {fraction(selected["recall_at_1"])}'
         f'{"" if tracked is None else f", tracked {tracked:.3f}"}, {selected["changes"]} changes)'
     )

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from vpr_complement.core.output import keep_apart, writing
 from vpr_complement.core.records import normalised
-from vpr_complement.evaluation.figures import PoseFigures
+from vpr_complement.evaluation.figures import EstimateFigures, PoseFigures
 from vpr_complement.report import figures
+from vpr_complement.report.console import estimate_in_words
 from vpr_complement.report.output import REPORT, ReportFiles
 from vpr_complement.report.rescues import find_rescues
 from vpr_complement.study.dataset import Dataset
@@ -17,16 +18,19 @@ from vpr_complement.study.tables import Rows, all_tables
 
 SELECTION = 'selection.yaml'
 _NO_TRUTH = (
-    'No run has truth, so the techniques cannot be compared; this is what a robot would get.'
+    'No run has truth, or enough verified poses to estimate it, so the techniques cannot be '
+    'compared; this is what a robot would get.'
 )
 
 
 class ReportResult(NamedTuple):
-    """What a report found. There is no recommendation if no run has truth."""
+    """What a report found. There is no recommendation if no run can be scored."""
 
     recommendation: Recommendation | None
     poses: dict[str, PoseFigures]
     """By run."""
+    estimates: dict[str, EstimateFigures]
+    """By run, for those that have no truth but some poses of their own."""
 
     def sentence(self) -> str:
         """Give the report's first sentence."""
@@ -43,7 +47,7 @@ def report(
     max_techniques: int | None = None,
     overwrite: bool = False,
 ) -> ReportResult:
-    """Write the page on some runs. Those with truth also get the study, and a selection file."""
+    """Write the page on some runs. Those that can be scored get the study, and a selection file."""
     paths = list(map(Path, runs))
     named = {
         name: Run(path, radius, heading)
@@ -62,19 +66,23 @@ def report(
             plots = [
                 files.add_figure(f'{n}_poses', axes) for n, axes in enumerate(drawn, 1) if axes
             ]
-        values = {'poses': poses, 'trajectories': plots}
-        if scored := {name: run for name, run in named.items() if run.has_truth()}:
+        estimates = {name: run.estimate for name, run in named.items() if run.estimate}
+        notes = {name: estimate_in_words(each) for name, each in estimates.items()}
+        values = {'poses': poses, 'trajectories': plots, 'estimates': notes}
+        if scored := {name: run for name, run in named.items() if run.can_be_scored()}:
             datasets = [run.dataset(name, max_techniques, radii) for name, run in scored.items()]
             recommendation = _add_study(files, list(scored.values()), datasets, values)
         else:
             files.add_page('unscored.html', sentence=_NO_TRUTH, **values)
         files.write(folder)
-    return ReportResult(recommendation, poses)
+    return ReportResult(recommendation, poses, estimates)
 
 
 def _pose_row(name: str, poses: Mapping[str, Any]) -> dict[str, Any]:
     errors = {
-        f'rmse_{unit}': (poses[f'error_{unit}'] or {}).get('rmse') for unit in ('metres', 'degrees')
+        f'{kind}_{unit}': (poses[f'error_{unit}'] or {}).get(kind)
+        for kind in ('rmse', 'median')
+        for unit in ('metres', 'degrees')
     }
     return (
         {'dataset': name} | {k: v for k, v in poses.items() if not k.startswith('error')} | errors
@@ -143,6 +151,8 @@ class _PageBuilder:
             'selection': figures.selections(data),
             'precision_recall': figures.precision_recall(data),
         }
+        for axes in filter(None, panels.values()) if data.estimated else ():
+            axes.set_title(f'{axes.get_title("left")} (estimated)', loc='left')
         stem = f'{number}_{normalised(data.name)[-40:]}'
         drawn = [
             self.files.add_figure(f'{stem}_{name}', axes) for name, axes in panels.items() if axes

@@ -52,10 +52,16 @@ class Dataset:
         self.subsets: list[TechniqueSet] = self._fuser.subsets
         """Single techniques too, whose fused answer is their calibrated one."""
         self.selections: list[TechniqueSet] = []
+        self.estimated = False
+        """Whether the truth comes from the robot's own poses."""
+        self.offered: Counter[str] = Counter()
+        """By technique: the frames that it answered, with truth or without."""
         self._previous: FrameRecord | None = None
         rows = []
         for number, frame in enumerate(frames):
             self.counts['dropped'] += frame.request.dropped
+            self.estimated |= frame.estimated
+            self.offered.update(list(frame.fair))
             if frame.truth is not None and frame.hypotheses:
                 rows.append(self._row(number, frame, frame.truth))
             else:
@@ -80,6 +86,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    @property
+    def coverage(self) -> float:
+        """The share of the answered frames that are scored."""
+        return len(self) / (len(self) + self.counts['without truth'])
 
     def columns(self, subset: TechniqueSet) -> list[int]:
         """Give a set's columns among the techniques."""

@@ -30,6 +30,8 @@ class Recommendation:
     frames: int
     pair_cost: float | None
     single_cost: float | None
+    coverage: float | None = None
+    """If any run is scored by the robot's own poses: the least share of frames that they cover."""
 
     @property
     def subset(self) -> TechniqueSet:
@@ -38,6 +40,16 @@ class Recommendation:
 
     def sentence(self) -> str:
         """Say it."""
+        if self.coverage is None:
+            return self._finding()
+        caveat = (
+            ' The other frames are likely harder: with them, a recall may be as little as '
+            f'{self.coverage:.2f} times these.'
+        )
+        label = f'Estimated without truth, on {self.coverage:.1%} of the frames.'
+        return f'{label} {self._finding()}{caveat * (self.coverage < 0.995)}'
+
+    def _finding(self) -> str:
         single = f'{self.single[0]} alone'
         if self.single_recall is None:
             return (
@@ -120,6 +132,7 @@ def recommend(runs: Sequence[Dataset]) -> Recommendation:
         frames,
         _mean_cost(runs, pair) if pair else None,
         _mean_cost(runs, single),
+        min((data.coverage for data in runs if data.estimated), default=None),
     )
 
 

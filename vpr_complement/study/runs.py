@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ import numpy as np
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TechniqueSet
 from vpr_complement.core.settings import make_settings
-from vpr_complement.evaluation.figures import PoseFigures
+from vpr_complement.evaluation.figures import EstimateFigures, PoseFigures
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.poses import PoseCounts
 from vpr_complement.evaluation.run_log import RunLog
+from vpr_complement.evaluation.self_truth import SelfTruth, estimate_of
 from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.fusion.fuser import Fuser
 from vpr_complement.fusion.selection_file import SelectionFile
@@ -35,6 +37,7 @@ class Run:
     """A run's frames, scored again if a radius or a heading tolerance is given.
 
     A run whose truth is wrong is refused. A short stretch of wrong truth counts as no truth.
+    A run with no truth at all is scored by the robot's own poses.
     """
 
     def __init__(
@@ -63,6 +66,23 @@ class Run:
         )  # The log has the camera's pose.
 
     def __iter__(self) -> Iterator[FrameRecord]:
+        if self._is_measured:
+            return self._with_real_truth()
+        return SelfTruth(self.log.places, self.info).over(self._with_real_truth())
+
+    @cached_property
+    def _is_measured(self) -> bool:
+        return any(frame.truth and frame.hypotheses for frame in self._with_real_truth())
+
+    @cached_property
+    def estimate(self) -> EstimateFigures | None:
+        """How much of a run without truth its own poses cover; None if it has truth, or no pose."""
+        if self._is_measured:
+            return None
+        covered = [frame.estimated for frame in self if frame.hypotheses]
+        return estimate_of(sum(covered), len(covered))
+
+    def _with_real_truth(self) -> Iterator[FrameRecord]:
         for number, frame in enumerate(self.log):
             if self._check.is_wrong(number):
                 frame = dataclasses.replace(frame, truth=None)
@@ -70,14 +90,14 @@ class Run:
                 frame = dataclasses.replace(frame, truth=self._ground_truth.truth(frame.truth.pose))
             yield frame
 
-    def has_truth(self) -> bool:
-        """Say whether any frame can be scored."""
-        return any(frame.truth and frame.hypotheses for frame in self)
+    def can_be_scored(self) -> bool:
+        """Say whether it has truth, or enough poses of its own."""
+        return self._is_measured or bool(self.estimate and not self.estimate['withheld'])
 
     def poses(self) -> PoseFigures:
         """Count the published poses, and their errors where there is truth."""
         counts = PoseCounts()
-        for frame in self:
+        for frame in self._with_real_truth():
             counts.add(frame, self.info.radius, self.info.mounting)
         return counts.figures()
 
@@ -89,7 +109,8 @@ class Run:
     def dataset(
         self, name: str, max_size: int | None = None, radii: Sequence[float] = ()
     ) -> Dataset:
-        """Turn the frames into arrays."""
+        """Turn the frames into arrays. Its name labels an estimate in every table and figure."""
+        name += ' (estimated)' * bool(self.estimate)
         techniques = self.log.techniques()
         size = max_size or set_size(len(techniques))
         return Dataset(name, self.info, self.log.places, techniques, self, size, radii)

@@ -8,6 +8,7 @@ import numpy as np
 
 from vpr_complement.core.records import TechniqueSet
 from vpr_complement.evaluation.complementarity import share
+from vpr_complement.evaluation.self_truth import recall_bounds
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.metrics import (
     RANKS,
@@ -40,6 +41,7 @@ def curve(data: Dataset, name: str) -> Curve:
 def datasets(data: Dataset) -> Rows:
     """Account for a run's frames, and give the selector's own score."""
     spoke = np.array([bool(subset) for subset in data.selections])
+    is_tracked = data.info.route and not data.estimated  # Own poses cannot score themselves.
     row = {
         'dataset': data.name,
         'places': len(data.places),
@@ -52,7 +54,9 @@ def datasets(data: Dataset) -> Rows:
         'dropped': data.counts['dropped'] + data.counts['unanswered'],
         'chance_recall_at_1': chance_recall(data.right_count[:, 0], len(data.places), 1),
         'selector_recall_at_1': _mean(data.selected[spoke]),
-        'tracked_recall_at_1': _mean(data.tracked[spoke]) if data.info.route else None,
+        'tracked_recall_at_1': _mean(data.tracked[spoke]) if is_tracked else None,
+        'estimated': data.estimated,
+        'coverage': data.coverage,
     }
     return [row]
 
@@ -63,6 +67,8 @@ def techniques(data: Dataset) -> Rows:
     for column, name in enumerate(data.techniques):
         answered, hit = data.answered[:, column], data.hit[:, column]
         traced, details = curve(data, name), data.info.techniques.get(name, {})
+        limits = recall_bounds(int(hit.sum()), int(answered.sum()), data.offered[name])
+        least, most = limits if limits and data.estimated else (None, None)
         rows.append(
             {
                 'dataset': data.name,
@@ -78,6 +84,8 @@ def techniques(data: Dataset) -> Rows:
                 'latency_ms': data.cost((name,)),
                 'descriptor_bytes': details.get('descriptor_bytes'),
                 'weights': ', '.join(details.get('weights', [])),
+                'recall_at_least': least,
+                'recall_at_most': most,
             }
         )
     return rows
