@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from bench.data import CACHE, print_table
-from bench.drives import stored_map
+from bench.drives import queries_of
 from vpr_complement.core.files import read_json
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.evaluation.evaluator import Evaluator
@@ -12,16 +13,19 @@ from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSe
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.run_folder import SUMMARY
 from vpr_complement.evaluation.run_log import RunLog
+from vpr_complement.maps.map import MANIFEST
+from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.offline import localize
 from vpr_complement.sources.synthetic.bag_writer import write_bag
 from vpr_complement.sources.synthetic.camera import FRONT
 from vpr_complement.sources.synthetic.drive import Drive
 from vpr_complement.sources.synthetic.light import DAY, DUSK, FOG, GLARE, LAMPS
-from vpr_complement.sources.synthetic.routes import DRIVES
+from vpr_complement.sources.synthetic.routes import DRIVES, MAPPING
 from vpr_complement.sources.synthetic.site import Site
 from vpr_complement.study.recommendation import recommend
 from vpr_complement.study.runs import Run
 
+_FOLDER = CACHE / 'self_truth'
 _THICK_FOG = FOG._replace(fog=1.5)
 _OTHER = Drive(
     (30 + 24j, 24j, 0j, 21 + 0j), rate=5, offset=-0.4, start=DRIVES['query'].start + 7200 * SECOND
@@ -39,13 +43,21 @@ _DRIVES = {
 }
 
 
+def _map() -> Path:
+    """Give the default map of the site's front camera, with its landmarks."""
+    if not (_FOLDER / 'map' / MANIFEST).exists():
+        bags = [queries_of(each).path for each in MAPPING]
+        build_map(bags, _FOLDER / 'map', image_topic='/front/image_raw/compressed')
+    return _FOLDER / 'map'
+
+
 def _localized(name: str) -> RunLog:
     """Give `vpr localize`'s run of a bag that holds no truth."""
-    bag, run = (CACHE / 'self_truth' / each for each in (name, f'{name}_run'))
+    bag, run = _FOLDER / name, _FOLDER / f'{name}_run'
     if not (bag / 'metadata.yaml').exists():
         write_bag(bag, Site(), _DRIVES[name], [FRONT], truth=False)
     if not ((run / SUMMARY).exists() and read_json(run / SUMMARY)['finished']):
-        localize(stored_map('site_front').path, bag, run)
+        localize(_map(), bag, run)
     return RunLog(run)
 
 

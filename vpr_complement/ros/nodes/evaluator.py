@@ -194,7 +194,7 @@ class EvaluatorNode(LeanNode):
                 'no recent frame is near any place: is the truth in the frame of the map?'
             )
         problems += self._evaluator.staleness.problems()
-        counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped')
+        counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped', 'estimate')
         values = {key: value for key, value in summary.items() if key in counts}
         return Health(problems, values | {'truth_withheld': self._filter.withheld})
 

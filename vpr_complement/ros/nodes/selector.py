@@ -87,14 +87,16 @@ class SelectorNode(LeanNode):
             self._selection_file(graph, own.selection, techniques),
             frozen=own.frozen,
         )
+        scoring = declare(self, ScoringSettings)
         self._estimator = Estimator(
             self._selector,
             place_map.places,
-            place_map.places.radius(declare(self, ScoringSettings).radius),
+            place_map.places.radius(scoring.radius),
             declare(self, LocalizerSettings),
             route=run.route and place_map.is_route,
             mounting=run.mounting(place_map, self.resolve_topic_name(topics.IMAGE)),
             statistics=statistics_of(place_map, techniques),
+            heading=scoring.heading,
         )
         self._lossless = graph.lossless
         self._when_lost = declare(self, RecoveryParameters).relocalize_when_lost
