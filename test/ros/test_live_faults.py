@@ -116,7 +116,7 @@ def test_corrupt_frames_malformed_hypotheses_and_late_truth_stop_no_node(street,
         for place, stamp in enumerate(stamps):
             truth.publish(odometry_message(stamp, 'map', Pose(place, 0)))
         until_logged(bot, tmp_path, stamps[-1])
-        assert [process.poll() for process in bot.supervisor.processes.values()] == [None] * 4
+        assert [process.poll() for process in bot.supervisor.processes.values()] == [None] * 5
     result = summary(tmp_path)
     assert [result[key] for key in ('queries', 'unanswered', 'without_truth')] == [6, 2, 0]
     assert {name: each['recall_at_1'] for name, each in result['techniques'].items()} == {'hog': 1}
