@@ -35,7 +35,7 @@ _DRIVES = {
     'twin_through': DRIVES['twin_through'],
     'other_route': replace(_OTHER, lights=(LAMPS, FOG, DUSK, GLARE, DAY), seed=11),
     'fog_banks': replace(_OTHER, lights=(DAY, _THICK_FOG, DAY) * 3, seed=12),
-    # It drives 21 m of its 57 against the mapped direction.
+    # Its second half is against the mapped direction.
     'wrong_way': replace(
         _OTHER, waypoints=(21 + 0j, 39 + 0j, 39 + 12j, 18 + 12j, 12 + 12j), seed=13
     ),
@@ -65,6 +65,7 @@ def _summary(log: RunLog, frames: Iterable[FrameRecord]) -> dict:
     evaluator = Evaluator(log.info, log.places)
     for frame in frames:
         evaluator.add(frame)
+    evaluator.finish()
     return evaluator.summary()
 
 
@@ -74,11 +75,11 @@ def measure(name: str) -> list[str]:
     matcher = GroundTruthMatcher(log.places, ScoringSettings(log.info.radius), log.info.mounting)
     truths = {each.stamp: matcher.truth(each.truth) for each in _DRIVES[name].samples()}
     frames = [replace(frame, truth=truths[frame.request.stamp]) for frame in log]
-    estimated, real = read_json(log.path / SUMMARY), _summary(log, frames)
+    estimated, real = _summary(log, log), _summary(log, frames)
     coverage = (estimated['estimate'] or {}).get('coverage', 0)
     row = [name, str(len(log)), f'{estimated["poses"]["verified"]:.0%}', f'{coverage:.0%}']
     if not estimated['queries']:
-        return [*row, *['withheld'] * 5]
+        return [*row, *['withheld'] * 4]
 
     recalls = {key: each['recall_at_1'] for key, each in real['techniques'].items()}
 
@@ -92,23 +93,18 @@ def measure(name: str) -> list[str]:
         chosen = '+'.join(techniques)
         return f'{100 * (max(fused.values()) - (fused | alone)[chosen]):.1f}'
 
-    bounds = {key: each['recall_bounds'] for key, each in estimated['techniques'].items()}
-    beyond = max(
-        max(low - recalls[key], recalls[key] - high, 0) for key, (low, high) in bounds.items()
-    )
     verified = (frame for frame in frames if frame.answer.fix and frame.answer.fix.verified)
     return [
         *row,
         worst_error(estimated),
         worst_error(_summary(log, verified)),
-        f'{100 * beyond:.1f}',
         loss(recommend([Run(log.path).dataset(name)]).pair),
         loss(estimated['selected']['techniques']),
     ]
 
 
 def main() -> None:
-    """Print the table. Its last five columns are in points of recall."""
-    columns = ['Drive', 'Frames', 'Verified', 'Covered', 'Worst error', 'Without bridging']
-    columns += ['Beyond the bounds', "Report's pair loses", "Selector's set loses"]
+    """Print the table. Its last four columns are in points of recall."""
+    columns = ['Drive', 'Frames', 'Verified', 'Covered', 'Worst error', 'On verified frames alone']
+    columns += ["Report's pair loses", "Selector's set loses"]
     print_table(columns, list(map(measure, _DRIVES)))

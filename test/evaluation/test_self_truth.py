@@ -134,22 +134,34 @@ def test_bridged_frames_count_as_verified_ones_do_and_no_pose_is_scored(tmp_path
     assert 'Estimated without truth' in printed(result)
 
 
-def test_uncovered_frames_give_bounds_that_hold_the_real_recall(tmp_path):
+def test_uncovered_frames_count_as_misses_and_the_bound_holds_the_real_recall(tmp_path):
     result = recorded(tmp_path / 'run', frames(range(30, 60)))
-    assert (result['estimate']['coverage'], result['without_truth']) == (0.7, 30)
-    assert [each['recall_bounds'] for each in result['techniques'].values()] == [
-        [0.7, 1],
-        [0.35, 0.65],
-    ]
-    assert '0.35-0.65' in printed(result)
+    assert (result['estimate']['coverage'], result['no_place_in_range']) == (0.7, 0)
+    found = [(t['recall_at_1'], t['recall_at_most']) for t in result['techniques'].values()]
+    assert found == [(0.7, 1), (0.35, 0.65)]  # The real ones are 0.7 and 0.5.
+    assert '0.650' in printed(result)
     said = vpr('report', tmp_path / 'run', '--out', tmp_path / 'report')
-    assert said.startswith('Estimated without truth, on 70.0% of the frames.')
+    assert said.startswith('Estimated without truth, from poses for 70.0% of the frames.')
     (run,), (_, second) = (
         read_csv(tmp_path / f'report/tables/{name}.csv') for name in ('datasets', 'techniques')
     )
     assert (run['dataset'], run['tracked_recall_at_1']) == ('run (estimated)', '')
-    assert (second['recall_at_least'], second['recall_at_most']) == ('0.35', '0.65')
-    assert '35.0\N{EN DASH}65.0' in (tmp_path / 'report/report.html').read_text()
+    assert (second['recall_at_1'], second['recall_at_most']) == ('0.35', '0.65')
+    assert '<td>65.0</td>' in (tmp_path / 'report/report.html').read_text()
+
+
+@pytest.mark.parametrize(('has_odometry', 'queries'), [(True, 100), (False, 34)])
+def test_a_busy_verifier_biases_no_estimate(tmp_path, has_odometry, queries):
+    def thinned():
+        for x, frame in enumerate(frames(range(31, 60))):
+            changes = {'fix': None, 'passed_over': True} if x % 3 else {}
+            changes |= {} if has_odometry else {'odometry': None}
+            yield replace(frame, answer=replace(frame.answer, **changes))
+
+    result = recorded(tmp_path, thinned())
+    assert (result['queries'], result['without_truth']) == (queries, 100 - queries)
+    assert result['techniques']['a']['recall_at_1'] == pytest.approx(0.71, abs=0.03)
+    assert [each.answer.passed_over for each in RunLog(tmp_path)][:2] == [False, True]
 
 
 def test_recall_is_withheld_if_most_frames_are_uncovered(tmp_path):

@@ -174,6 +174,8 @@ class Answer:
     fix: Fix | None
     odometry: Pose | None = None
     """The pose of the base in the odometry's frame, as the localizer was given it."""
+    passed_over: bool = False
+    """Whether geometry did not look at the frame's candidates, as when the verifier is busy."""
 
 
 @dataclass(frozen=True, eq=False)

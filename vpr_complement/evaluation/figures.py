@@ -7,7 +7,7 @@ class EstimateFigures(TypedDict):
     """Says that the figures beside it rest on the robot's own poses, and not on real truth."""
 
     coverage: float
-    """The share of the answered frames that have such a pose."""
+    """The share of the queries that have such a pose. The others count as misses."""
     withheld: bool
     """Whether that is too few for any recall to be given."""
 
@@ -16,8 +16,8 @@ class _Labels(TypedDict, total=False):
     """What only estimates have."""
 
     estimated: bool
-    recall_bounds: list[float] | None
-    """The least and the most that the recall over all answered frames can be."""
+    recall_at_most: float | None
+    """The recall if every uncovered frame were a hit, and not a miss."""
 
 
 class TechniqueFigures(_Labels):

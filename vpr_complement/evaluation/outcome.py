@@ -19,6 +19,11 @@ class FrameRecord:
     """Whether the truth comes from the robot's own poses, so that it must not score them."""
 
     @property
+    def uncovered(self) -> bool:
+        """Whether the robot found no pose for it even in hindsight, so that it counts as a miss."""
+        return self.estimated and not (self.truth and self.truth.pose)
+
+    @property
     def fair(self) -> dict[str, Hypothesis]:
         """The hypotheses that count towards recall: not those woken because frames were hard."""
         listed = sorted(self.hypotheses.items())

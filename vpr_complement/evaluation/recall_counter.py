@@ -1,6 +1,5 @@
 """Running counts of outcomes, and the figures that follow from them."""
 
-import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Hashable
@@ -65,12 +64,14 @@ class RecallCounter:
         events += [
             ('asleep' if name in frame.request.asleep else 'dropped', name) for name in absent
         ]
-        fair = frame.fair
-        for size in range(3):
-            events += [('answered', *each) for each in itertools.combinations(fair, size)]
         if frame.truth is None:
             return [*events, 'without_truth']
-        events += ['queries'] if len(frame.truth.places) else ['queries', 'no_place_in_range']
+        events.append('queries')
+        if frame.uncovered:
+            sets = [(), *((name,) for name in outcome.raw), *outcome.fused]
+            events += [('uncovered', *each) for each in sets]
+        elif not len(frame.truth.places):
+            events.append('no_place_in_range')
         events += [('raw', *hit) for hit in outcome.raw.items()]
         events += [('calibrated', *hit) for hit in outcome.calibrated.items()]
         for (first, second), hit in outcome.fused.items():
@@ -101,9 +102,9 @@ class RecallCounter:
             },
         }
 
-    def answered(self, *techniques: str) -> int:
-        """Count the frames, with truth or without, that up to two techniques all answered."""
-        return self._counts[('answered', *techniques)]
+    def uncovered(self, *techniques: str) -> int:
+        """Count the uncovered frames that up to two techniques all answered."""
+        return self._counts[('uncovered', *techniques)]
 
     @property
     def dropped(self) -> int:

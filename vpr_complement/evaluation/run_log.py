@@ -46,7 +46,7 @@ CREATE TABLE hypotheses (
     places BLOB NOT NULL, scores BLOB NOT NULL, evidence BLOB NOT NULL, latency REAL);
 CREATE TABLE pictures (frame INTEGER NOT NULL, technique TEXT NOT NULL, jpeg BLOB NOT NULL);
 """
-_ADDED = ('fix_pose', 'covariance', 'odometry', 'tilt', 'verified')
+_ADDED = ('fix_pose', 'covariance', 'odometry', 'tilt', 'verified', 'passed_over')
 """Columns of `frames`. Version 1 has the tables above, and version 2 the first three of these. A
 log is given those that it lacks when it is continued."""
 _STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
@@ -98,11 +98,9 @@ class RunLogWriter:
             self._database = sqlite3.connect(self._path)
             self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
             self._database.execute(_STATE)
-            if self._database.execute('PRAGMA user_version').fetchone()[0] < VERSION:
-                held = {row[1] for row in self._database.execute('PRAGMA table_info(frames)')}
-                added = ''.join(
-                    f'ALTER TABLE frames ADD {n} BLOB;' for n in _ADDED if n not in held
-                )
+            held = {row[1] for row in self._database.execute('PRAGMA table_info(frames)')}
+            if lacking := [name for name in _ADDED if name not in held]:
+                added = ''.join(f'ALTER TABLE frames ADD {name} BLOB;' for name in lacking)
                 self._database.executescript(
                     f'BEGIN; {added} PRAGMA user_version = {VERSION}; COMMIT;'
                 )
@@ -285,7 +283,7 @@ def _frame_row(frame: FrameRecord) -> list[Any]:
         row
         + [None] * (0 if fix else 5)
         + [each and np.array(each, '<f8').tobytes() for each in arrays]
-        + [fix and fix.verified]
+        + [fix and fix.verified, answer.passed_over]
     )
 
 
@@ -305,7 +303,8 @@ def _frame_record(
         pose = None if row[6] is None else Pose(*map(_number, row[6:10]))
         truth = Truth(np.frombuffer(row[5], '<u4'), pose)
     if row[10] is not None:
-        fix, (fix_pose, covariance, odometry, tilt, verified) = None, [*row[18:], *[None] * 5][:5]
+        fix, added = None, [*row[18:], *[None] * len(_ADDED)]
+        fix_pose, covariance, odometry, tilt, verified, passed_over = added[: len(_ADDED)]
         if fix_pose and covariance:
             numbers = Pose(*_floats(fix_pose)), tuple(_floats(covariance)), bool(verified)
             fix = Fix(row[13], row[14], bool(row[15]), *numbers, tuple(_floats(tilt or bytes(16))))
@@ -313,7 +312,8 @@ def _frame_record(
             variances = tuple(np.diag([row[16], row[16], row[17]]).flat)
             fix = Fix(row[13], row[14], bool(row[15]), places.pose(row[13]), variances)
         selection = Selection(split(row[10]), row[11])
-        answer = Answer(selection, row[12], fix, odometry and Pose(*_floats(odometry)))
+        odometry = odometry and Pose(*_floats(odometry))
+        answer = Answer(selection, row[12], fix, odometry, bool(passed_over))
     return FrameRecord(
         FrameRequest(row[0], expected, asleep, summoned, row[4]), hypotheses, truth, answer
     )

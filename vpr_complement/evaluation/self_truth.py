@@ -3,20 +3,28 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from vpr_complement.core.records import Truth
 from vpr_complement.evaluation.bridging import Bridge, OwnPose
 from vpr_complement.evaluation.figures import EstimateFigures
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.run_log import RunInfo
 from vpr_complement.geometry.places import Places
+from vpr_complement.localization.sighting import with_heading
 
 LEAST_COVERAGE = 0.5
-"""Frames without an own pose are mostly hard ones, so the others flatter every technique. Under
-this share of frames with one, no recall is given."""
+"""Under this share of frames with an own pose, geometry itself may be what fails, so no recall is
+given."""
 
 
 class SelfTruth:
-    """Passes a run's frames on in order. One without truth may wait, and get an estimate of it."""
+    """Passes a run's frames on in order. One without truth may wait, and get an estimate of it.
+
+    Where the robot finds no pose, the techniques nearly always fail too. Leaving such frames out
+    would flatter them all, so no place counts as right there.
+    """
 
     def __init__(self, places: Places, info: RunInfo) -> None:
         scoring = ScoringSettings(info.radius, info.heading)
@@ -31,8 +39,8 @@ class SelfTruth:
         return [self._with_truth(*each) for each in settled]
 
     def flush(self) -> list[FrameRecord]:
-        """Give the frames that are waiting, as they are."""
-        return [frame for frame, _ in self._bridge.flush()]
+        """Give the frames that are waiting, as uncovered ones."""
+        return [self._with_truth(*each) for each in self._bridge.flush()]
 
     def over(self, frames: Iterable[FrameRecord]) -> Iterator[FrameRecord]:
         """Do a whole run."""
@@ -41,18 +49,19 @@ class SelfTruth:
         yield from self.flush()
 
     def _with_truth(self, frame: FrameRecord, own: OwnPose | None) -> FrameRecord:
-        if own is None:
+        if own:
+            return replace(frame, truth=self._matcher.truth(own.pose), estimated=True)
+        # Without odometry, a frame that was passed over could not have been covered, however easy.
+        if not frame.answer or (
+            frame.answer.passed_over and not with_heading(frame.answer.odometry)
+        ):
             return frame
-        return replace(frame, truth=self._matcher.truth(own.pose), estimated=True)
+        return replace(frame, truth=Truth(np.zeros(0, int)), estimated=True)
 
 
-def estimate_of(covered: int, answered: int) -> EstimateFigures | None:
-    """Describe an estimate from so many of the answered frames; None if there are none."""
-    if not covered:
+def estimate_of(uncovered: int, queries: int) -> EstimateFigures | None:
+    """Describe an estimate from its counts of frames; None if it covers none."""
+    if uncovered == queries:
         return None
-    return {'coverage': covered / answered, 'withheld': covered < LEAST_COVERAGE * answered}
-
-
-def recall_bounds(hits: int, covered: int, answered: int) -> list[float] | None:
-    """Give a recall over all answered frames, if every uncovered one is a miss, and if a hit."""
-    return [hits / answered, (hits + answered - covered) / answered] if answered else None
+    coverage = (queries - uncovered) / queries
+    return {'coverage': coverage, 'withheld': coverage < LEAST_COVERAGE}

@@ -77,12 +77,13 @@ class Staleness:
     def add(self, frame: FrameRecord, *, truth_is_wrong: bool) -> None:
         """Take a frame. A miss against wrong truth says nothing about the map."""
         answer, stamp = frame.answer, frame.request.stamp
+        truth = None if frame.uncovered else frame.truth
         if truth_is_wrong:
             self._held.clear()
-        elif answer and answer.place is not None and frame.truth and frame.estimated:
-            self._add_with_estimate(stamp, answer.place, frame.truth)
-        elif answer and answer.place is not None and frame.truth:
-            self._add_with_truth(stamp, answer, frame.truth)
+        elif answer and answer.place is not None and truth and frame.estimated:
+            self._add_with_estimate(stamp, answer.place, truth)
+        elif answer and answer.place is not None and truth:
+            self._add_with_truth(stamp, answer, truth)
         elif answer and answer.place is not None and answer.fix:
             self._add_without_truth(stamp, int(self._rank[answer.place]), answer.fix)
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from vpr_complement.evaluation.complementarity import share
 from vpr_complement.evaluation.figures import Figures
 from vpr_complement.evaluation.outcome import FrameRecord, Outcome, OutcomeScorer
 from vpr_complement.evaluation.recall_counter import RecallCounter
-from vpr_complement.evaluation.self_truth import estimate_of, recall_bounds
+from vpr_complement.evaluation.self_truth import estimate_of
 
 
 class Tally:
@@ -38,20 +39,20 @@ def best_figures(
 ) -> Figures:
     """Give the figures by real truth or, if no frame has any, the estimates with their labels.
 
-    `seen` has counted all the frames that the estimates are to stand for.
+    `seen` has counted the frames to account for, of which some may still wait for a bridge.
     """
     real = measured.figures(route=route)
     if real['queries']:
         return real
     figures, counts = estimated.figures(route=False), seen.figures(route=False)
     answered = counts['frames'] - counts['unanswered']
-    estimate = estimate_of(figures['queries'], answered)
+    estimate = estimate_of(estimated.uncovered(), figures['queries'])
     if estimate is None or estimate['withheld']:
         return real | {'estimate': estimate}
 
     def label(recall: float | None, n: int, *techniques: str) -> Any:
-        bounds = recall_bounds(round((recall or 0) * n), n, seen.answered(*techniques))
-        return {'estimated': True, 'recall_bounds': bounds}
+        most = min(n, round((recall or 0) * n) + estimated.uncovered(*techniques))
+        return {'estimated': True, 'recall_at_most': share(most, n)}
 
     # A technique that has only just started is not yet among the estimates.
     techniques, pairs = (

@@ -138,7 +138,8 @@ class Estimator:
         if not (decision and observation):
             return Answer(proposal.selection, None, None, odometry)
         fix = self.localizer.locate(observation, found)
-        answer = Answer(decision.selection, decision.fused.best, fix, odometry)
+        passed_over = found is None and bool(observation.candidates)
+        answer = Answer(decision.selection, decision.fused.best, fix, odometry, passed_over)
         self._awaiting_truth[observation.stamp] = decision, answer
         return answer
 

@@ -30,20 +30,20 @@ def leaderboard(summary: Summary) -> Group:
     if not summary['queries']:
         selection = Text(_selection(summary['selected']))
         return Group(*label, Text(_accounting(summary)), selection, poses)
-    bounds = ['Bounds'] if estimate else []
-    techniques = _table('Technique', 'Frames', 'Recall@1', *bounds, 'Calibrated', 'ms')
+    bound = ['At most'] if estimate else []
+    techniques = _table('Technique', 'Frames', 'Recall@1', *bound, 'Calibrated', 'ms')
     for name, row in _leaders(summary['techniques'], 'recall_at_1', 2 * _LEADERS):
         recalls = (
             fraction(row['recall_at_1']),
-            *_bounds(row),
+            *_upper_bound(row),
             fraction(row['calibrated_recall_at_1']),
         )
         cost = summary['latency_ms'].get(name)
         latency = '-' if cost is None else f'{cost:.1f}'
         techniques.add_row(name, str(row['n']), *recalls, latency)
-    pairs = _table('Pair', 'Frames', 'Fused', *bounds, 'MAPE', 'Complementarity')
+    pairs = _table('Pair', 'Frames', 'Fused', *bound, 'MAPE', 'Complementarity')
     for name, row in _leaders(summary['pairs'], 'fused_recall_at_1', _LEADERS):
-        recalls = fraction(row['fused_recall_at_1']), *_bounds(row), fraction(row['mape'])
+        recalls = fraction(row['fused_recall_at_1']), *_upper_bound(row), fraction(row['mape'])
         covered = ' / '.join(map(fraction, row['complementarity'].values()))
         pairs.add_row(name, str(row['n']), *recalls, covered)
     tables = [techniques, pairs] if summary['pairs'] else [techniques]
@@ -55,8 +55,8 @@ def estimate_in_words(estimate: EstimateFigures) -> str:
     """Say what the figures of a run without truth rest on, or why there are none."""
     covered = f"the robot's own poses cover {estimate['coverage']:.1%} of the frames"
     if estimate['withheld']:
-        return f'No estimates: {covered}, and so few would flatter every technique.'
-    caveat = ' The rest are left out, and are likely harder.' * (estimate['coverage'] < 1)
+        return f'No estimates: {covered}, which is too few.'
+    caveat = ' The rest count as misses.' * (estimate['coverage'] < 1)
     return f'Estimated without truth: {covered}.{caveat}'
 
 
@@ -123,11 +123,9 @@ def _table(name: str, *figures: str) -> Table:
     return table
 
 
-def _bounds(row: Mapping[str, Any]) -> list[str]:
-    """Give the cell with an estimate's bounds. Other figures have no such column."""
-    if not row.get('estimated'):
-        return []
-    return ['-'.join(f'{each:.2f}' for each in row['recall_bounds'] or ()) or '-']
+def _upper_bound(row: Mapping[str, Any]) -> list[str]:
+    """Give the cell with an estimate's upper bound. Other figures have no such column."""
+    return [fraction(row['recall_at_most'])] if row.get('estimated') else []
 
 
 def _leaders(rows: Mapping[str, Any], by: str, most: int) -> list[tuple[str, Any]]:
@@ -154,8 +152,8 @@ def _selection(selected: SelectedFigures) -> str:
     if not selected['n']:
         return f'{latest} ({selected["changes"]} changes)'
     tracked = selected['tracked_recall_at_1']
-    whose = 'estimated: selector' if selected.get('estimated') else 'over all frames: selector'
+    whose = 'estimated' if selected.get('estimated') else 'selector'
     return (
-        f'{latest} ({whose} Recall@1 {fraction(selected["recall_at_1"])}'
+        f'{latest} (over all frames: {whose} Recall@1 {fraction(selected["recall_at_1"])}'
         f'{"" if tracked is None else f", tracked {tracked:.3f}"}, {selected["changes"]} changes)'
     )

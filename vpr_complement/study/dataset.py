@@ -54,14 +54,11 @@ class Dataset:
         self.selections: list[TechniqueSet] = []
         self.estimated = False
         """Whether the truth comes from the robot's own poses."""
-        self.offered: Counter[str] = Counter()
-        """By technique: the frames that it answered, with truth or without."""
         self._previous: FrameRecord | None = None
         rows = []
         for number, frame in enumerate(frames):
             self.counts['dropped'] += frame.request.dropped
             self.estimated |= frame.estimated
-            self.offered.update(list(frame.fair))
             if frame.truth is not None and frame.hypotheses:
                 rows.append(self._row(number, frame, frame.truth))
             else:
@@ -70,6 +67,8 @@ class Dataset:
             raise VprError(f'the run {name} holds no frame with both truth and an answer')
         columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         self.frame = columns['frame']
+        self.uncovered = columns['uncovered']
+        """By query: whether it counts as a miss for want of a pose of the robot's own."""
         self.position, self.standing = columns['position'], columns['standing']
         self.right_count = columns['right_count']
         """By query: how many places are right, and then how many are within each radius."""
@@ -89,8 +88,8 @@ class Dataset:
 
     @property
     def coverage(self) -> float:
-        """The share of the answered frames that are scored."""
-        return len(self) / (len(self) + self.counts['without truth'])
+        """The share of the queries that are not uncovered."""
+        return float(np.mean(~self.uncovered))
 
     def columns(self, subset: TechniqueSet) -> list[int]:
         """Give a set's columns among the techniques."""
@@ -132,6 +131,7 @@ class Dataset:
         heading = math.radians(self.info.heading)
         return {
             'frame': number,
+            'uncovered': frame.uncovered,
             'position': pose[:2],
             'standing': self._stands(frame),
             'right_count': [

@@ -43,10 +43,10 @@ class Recommendation:
         if self.coverage is None:
             return self._finding()
         caveat = (
-            ' The other frames are likely harder: with them, a recall may be as little as '
-            f'{self.coverage:.2f} times these.'
+            ' The other frames count as misses, so a recall may be up to '
+            f'{100 * (1 - self.coverage):.0f} points higher.'
         )
-        label = f'Estimated without truth, on {self.coverage:.1%} of the frames.'
+        label = f'Estimated without truth, from poses for {self.coverage:.1%} of the frames.'
         return f'{label} {self._finding()}{caveat * (self.coverage < 0.995)}'
 
     def _finding(self) -> str:

@@ -79,8 +79,8 @@ class Run:
         """How much of a run without truth its own poses cover; None if it has truth, or no pose."""
         if self._is_measured:
             return None
-        covered = [frame.estimated for frame in self if frame.hypotheses]
-        return estimate_of(sum(covered), len(covered))
+        uncovered = [frame.uncovered for frame in self if frame.truth and frame.hypotheses]
+        return estimate_of(sum(uncovered), len(uncovered))
 
     def _with_real_truth(self) -> Iterator[FrameRecord]:
         for number, frame in enumerate(self.log):

@@ -8,7 +8,6 @@ import numpy as np
 
 from vpr_complement.core.records import TechniqueSet
 from vpr_complement.evaluation.complementarity import share
-from vpr_complement.evaluation.self_truth import recall_bounds
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.metrics import (
     RANKS,
@@ -48,7 +47,7 @@ def datasets(data: Dataset) -> Rows:
         'radius': data.info.radius,
         'heading': data.info.heading,
         'queries': len(data),
-        'no_place_in_range': int((data.right_count[:, 0] == 0).sum()),
+        'no_place_in_range': int((data.right_count[~data.uncovered, 0] == 0).sum()),
         'standstill': int(data.standing.sum()),
         'without_truth': data.counts['without truth'],
         'dropped': data.counts['dropped'] + data.counts['unanswered'],
@@ -67,8 +66,7 @@ def techniques(data: Dataset) -> Rows:
     for column, name in enumerate(data.techniques):
         answered, hit = data.answered[:, column], data.hit[:, column]
         traced, details = curve(data, name), data.info.techniques.get(name, {})
-        limits = recall_bounds(int(hit.sum()), int(answered.sum()), data.offered[name])
-        least, most = limits if limits and data.estimated else (None, None)
+        most = _mean((hit | data.uncovered)[answered]) if data.estimated else None
         rows.append(
             {
                 'dataset': data.name,
@@ -84,7 +82,6 @@ def techniques(data: Dataset) -> Rows:
                 'latency_ms': data.cost((name,)),
                 'descriptor_bytes': details.get('descriptor_bytes'),
                 'weights': ', '.join(details.get('weights', [])),
-                'recall_at_least': least,
                 'recall_at_most': most,
             }
         )

@@ -116,7 +116,7 @@ def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
     """Write the selector's answer, and any further values."""
     fix = answer.fix and _encode_fix(answer.fix)
     values = {**vars(answer.selection), 'place': answer.place, 'fix': fix, **more}
-    values['odometry'] = _encode_pose(answer.odometry)
+    values |= {'odometry': _encode_pose(answer.odometry), 'passed_over': answer.passed_over}
     return array(stamp, status('selection', values, '+'.join(answer.selection.techniques)))
 
 
@@ -124,7 +124,8 @@ def decode_answer(message: DiagnosticArray) -> Answer:
     """Read the selector's answer."""
     values = values_of(message.status[0])
     fix = values['fix'] and _decode_fix(values['fix'])
-    return Answer(_decode_selection(values), values['place'], fix, _decode_pose(values['odometry']))
+    odometry = _decode_pose(values['odometry'])
+    return Answer(_decode_selection(values), values['place'], fix, odometry, values['passed_over'])
 
 
 def _decode_selection(values: Mapping[str, Any]) -> Selection:
