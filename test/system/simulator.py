@@ -141,8 +141,11 @@ class Simulator:
         self.until(lambda: self.answered == self.stamp)
         for name in self._followers:
             self._let_catch_up(name)
-        if self.scans and self.correction:  # AMCL dates its transform one second after each scan.
-            self._wait_briefly(lambda: self.corrected >= self.stamp + SECOND, 5)
+        # The EKF's timer must also fire between frames, once the frame's odometry has reached it.
+        self.clock.publish(Clock(clock=time_of(self.stamp + SECOND // RATE // 2)))
+        if self.correction:
+            ahead = SECOND if self.scans else 0  # AMCL dates its transform ahead of each scan.
+            self._wait_briefly(lambda: self.corrected >= self.stamp + ahead, 5)
 
     def _publish(self, before):
         self.stamp = stamp = self.stamp + SECOND // RATE

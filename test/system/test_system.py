@@ -56,9 +56,14 @@ def is_right(robot):
 
 
 def boot(robot, *followers):
-    """Stand still until TF has the robot, which nobody asks for."""
+    """Stand still until TF has the robot, which nobody asks for. Give up after five seconds."""
     robot.boot('navigator', *followers)
-    robot.until(lambda: robot.correction or robot.stamp > 1120 * SECOND, robot.stand)
+    for _ in range(5 * RATE):
+        robot.stand()
+        if robot.answer['fix'] and robot.answer['fix']['accepted']:
+            # From here on it is a matter of the programs' starting up, which takes real time.
+            robot.until(lambda: robot.correction, robot.stand)
+            return
 
 
 def mapped_stretch(random):
@@ -90,7 +95,7 @@ def test_amcl_has_its_pose_at_boot_with_no_driving_and_no_call(site_map, size, t
             right.append(is_right(robot))
             print(f'boot {robot}')
     print(f'right in {sum(right)} of {len(right)} boots')
-    assert right.count(False) <= len(right) // 20
+    assert right.count(False) <= 1  # A shorter run is the start of the run of 20.
 
 
 def kidnap(robot, kind, random):
@@ -127,7 +132,7 @@ def test_kidnaps_are_recovered_within_a_metre_or_two_seconds(site_map, size, tmp
             recovered.append(is_right(robot) and in_time)
             print(f'{kind}: {seconds:.1f} s and {metres:.1f} m later, {robot}')
     print(f'recovered {sum(recovered)} of {len(recovered)} kidnaps')
-    assert recovered.count(False) <= len(recovered) // 20
+    assert recovered.count(False) <= 1
 
 
 @pytest.mark.parametrize('both_twins', [True, False])
