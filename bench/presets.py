@@ -10,18 +10,18 @@ from bench.drives import SETS, localize, matched, stored_map
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.record import Loader
-from vpr_complement.techniques.registry import DEFAULT_POOL, PRESETS
+from vpr_complement.techniques.registry import PRESETS
 from vpr_complement.techniques.view import View
 
 _SETS = [name for name, radius in SETS.items() if radius]
-_DARK = 0.1
+_HEADS, _DARK = 'compact', 0.1
 _MOST_IMAGES = 600
 """8 bits are compared with fp32 on this many places and queries of each set."""
 
 
 def _mapped_with(preset: str) -> str:
     """Name the preset whose map has this one's techniques."""
-    return 'default' if set(PRESETS[preset]) <= set(DEFAULT_POOL) else preset
+    return _HEADS if set(PRESETS[preset]) <= set(PRESETS[_HEADS]) else preset
 
 
 def recalls(preset: str, name: str) -> list[list[object]]:
@@ -56,7 +56,10 @@ def cost(preset: str, name: str = 'london') -> list[object]:
 
 def hits_by_precision(name: str) -> np.ndarray:
     """Mark the hits by light, precision, technique and query. Both precisions share their heads."""
-    place_map, truths = stored_map(name), matched(name, name).data.truths[:_MOST_IMAGES]
+    place_map, truths = (
+        stored_map(name, _HEADS),
+        matched(name, name, _HEADS).data.truths[:_MOST_IMAGES],
+    )
     loaded = Loader(place_map.path).techniques(place_map.records)
     quick = [each for each in loaded.values() if each.networks]
     # Techniques with one backbone then share its session, and so its work on a frame.
@@ -82,7 +85,9 @@ def hits_by_precision(name: str) -> np.ndarray:
 def eight_bits(names: tuple[str, ...] = ('corridor', 'gardens_night', 'sped_small')) -> None:
     """Compare raw Recall@1 in 8 bits and in fp32, on several sets' queries pooled."""
     hits = np.concatenate([hits_by_precision(name) for name in names], axis=-1).astype(int)
-    networks = [name for name, each in stored_map(names[0]).records.items() if each.networks]
+    networks = [
+        name for name, each in stored_map(names[0], _HEADS).records.items() if each.networks
+    ]
     rows = []
     for light, (quick, exact) in zip(('as taken', 'a tenth'), hits, strict=True):
         for name, ours, theirs in zip(networks, quick, exact, strict=True):

@@ -1,16 +1,12 @@
-"""Every technique that has weights at hand, on the four image sets, and the best pools of them."""
+"""Every technique that has weights at hand, on the four image sets."""
 
-import itertools
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bench.data import DATA, RADII, print_table
 from bench.process import vpr
 from vpr_complement.core.files import read_json
-from vpr_complement.techniques.registry import DEFAULT_POOL
 
 POOL = [
     *('hog', 'cohog', 'relief', 'gem', 'mac', 'spoc', 'pyramid', 'dino_vlad'),
@@ -23,19 +19,22 @@ def measure(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Give a set's summary and its map's records."""
     with tempfile.TemporaryDirectory() as scratch:
         place_map, run = Path(scratch) / 'map', Path(scratch) / 'run'
-        vpr('map', DATA / name / 'ref', '--out', place_map, '--techniques', ','.join(POOL))
+        vpr(
+            'map',
+            DATA / name / 'ref',
+            '--out',
+            place_map,
+            '--techniques',
+            ','.join(POOL),
+            '--features',
+            'none',
+        )
         vpr('evaluate', place_map, DATA / name / 'query', '--out', run, '--radius', RADII[name])
         return read_json(run / 'summary.json'), read_json(place_map / 'map.json')['techniques']
 
 
-def best_pairs(pool: tuple[str, ...], summaries: list[dict[str, Any]]) -> list[float]:
-    """Give, for each set, the fused recall of the pool's best pair."""
-    pairs = ['+'.join(pair) for pair in itertools.combinations(sorted(pool), 2)]
-    return [max(each['pairs'][pair]['fused_recall_at_1'] for pair in pairs) for each in summaries]
-
-
 def main() -> None:
-    """Print the tables."""
+    """Print the table."""
     measured = [measure(name) for name in RADII]
     summaries, records = [summary for summary, _ in measured], measured[0][1]
     rows = []
@@ -43,15 +42,5 @@ def main() -> None:
         figures = [summary['techniques'][name] for summary in summaries]
         recalls = (f'{f["recall_at_1"]:.3f} / {f["calibrated_recall_at_1"]:.3f}' for f in figures)
         cost = summaries[list(RADII).index('sped_small')]['latency_ms'][name]
-        rows.append([f'`{name}`', *recalls, f'{cost:.0f}', f'{record.descriptor_bytes:,}'])
+        rows.append([f'`{name}`', *recalls, f'{cost:.0f}', f'{record["descriptor_bytes"]:,}'])
     print_table(['Recall@1, raw / calibrated', *RADII, 'ms', 'Bytes a place'], rows)
-
-    pools = sorted(
-        itertools.combinations(records, len(DEFAULT_POOL)),
-        key=lambda pool: -np.mean(best_pairs(pool, summaries)),
-    )
-    rows = []
-    for pool in (*pools[:5], DEFAULT_POOL):
-        recalls = best_pairs(pool, summaries)
-        rows.append([', '.join(pool), *recalls, float(np.mean(recalls))])
-    print_table(["Pool's best pair, fused", *RADII, 'Mean'], rows)

@@ -172,8 +172,14 @@ def test_tiny_and_grey_images_give_finite_scores_and_blank_ones_no_answer(corrid
 
 @pytest.fixture(scope='module')
 def heads_map(data, tmp_path_factory):
-    path, pool = tmp_path_factory.mktemp('heads') / 'map', 'light,dino_middle,dino_last'
-    return build_map(data / 'corridor/ref', path, pool, features='none').path
+    path = tmp_path_factory.mktemp('heads') / 'map'
+    return build_map(data / 'corridor/ref', path, 'compact', features='none').path
+
+
+def test_the_heads_take_at_most_18_kb_a_place(heads_map):
+    records = Map(heads_map).records
+    assert all(each.descriptor_bytes == TECHNIQUES[name].size for name, each in records.items())
+    assert sum(each.descriptor_bytes for each in records.values()) <= 18_000
 
 
 def test_the_two_layers_are_those_of_transformers():

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,9 @@ class Head(Technique):
     that places which are added later, and lie in none of those directions, lose nothing.
     """
 
+    damps_routes: ClassVar[bool] = True
+    """Whether those directions are damped on a route too, and not only on an unordered set."""
+
     @property
     def needs_fitting(self) -> bool:
         """Every head learns from a map's images."""
@@ -100,7 +103,10 @@ class Head(Technique):
             self.fit_pooling(features, neighbours)
         pooled = np.array(list(in_parallel(self._pooled, features)))
         self.fitted[_MEAN] = mean_of(pooled)
-        self.fitted[_DAMPED] = _damping(pooled - self.fitted[_MEAN])
+        centred, is_route = pooled - self.fitted[_MEAN], neighbours.near.any()
+        self.fitted[_DAMPED] = (
+            _damping(centred) if self.damps_routes or not is_route else centred[:0].copy()
+        )
         return np.array(list(in_parallel(self._whitened, pooled)))
 
     def _pooled(self, features: np.ndarray) -> np.ndarray:

@@ -35,6 +35,7 @@ _STORABLE: tuple[type[Technique], ...] = (*_BUILT_IN, OwnCode, OwnModel)
 DEFAULT_POOL = ('hog', 'relief', 'gem', 'pyramid', 'dino_vlad')
 PRESETS = {
     'light': ('relief_grid', 'resnet_grid'),
+    'compact': ('relief_grid', 'resnet_grid', 'dino_middle', 'dino_last'),
     'default': DEFAULT_POOL,
     'accurate': ('relief_grid', 'resnet_grid', 'dino_base_middle', 'dino_base_last'),
 }

@@ -35,6 +35,9 @@ _BLUR = 0.45
 class Grid(Head):
     """It keeps where things are, so it suits a robot that keeps to its line, in any season."""
 
+    # On a route, damping finds no more places once scores are calibrated. It only lets the map's
+    # look-alikes stand out more, which raises the level that a pose must beat.
+    damps_routes = False
     balances_cells: ClassVar[bool] = True
     """Whether each cell is whitened and normalised, so that none outweighs the others."""
 
