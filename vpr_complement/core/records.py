@@ -151,10 +151,15 @@ class Verification:
     fixes: tuple[Fix, ...] = ()
     """Each precise pose that fits the landmarks, best first. The first is accepted if nothing else
     could explain the frame. Only a track can choose among the others."""
-    confirmed: tuple[tuple[int, float], ...] = ()
-    """Without landmarks: places that show the frame's scene, each with its likeness, best first."""
+    overlaps: tuple[tuple[int, int], ...] = ()
+    """Without landmarks: places that share two-view inliers with the frame, and how many, best
+    first."""
+    strength: float = 0.0
+    """From 0 to 1, how well the first of those proves that the frame shows its scene."""
+    same_spot: bool = False
+    """Whether it also shows that scene at about the same size and angle."""
     inliers: tuple[tuple[float, float], ...] = ()
-    """The keypoints that the best of those rests on, as shares of the image's width and height."""
+    """The keypoints that the best pose or place rests on, as shares of the image's two sides."""
     solvable: bool = False
     """Whether the camera is calibrated, and some of the candidates have landmarks."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 LONGEST_SIDE = 640
 """Pixels. A larger image is shrunk to this, which bounds the cost of a frame."""
-SHORTEST_SIDE = 96
+SHORTEST_SIDE = 128
 """Pixels. An image with a shorter side has too few features for geometry."""
 MOST_FEATURES = 1024
 

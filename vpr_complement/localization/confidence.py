@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vpr_complement.core.records import Verification
 from vpr_complement.fusion.repeats import Shortlist, cosine
+from vpr_complement.localization.confirmation import CONFIRMATION
 from vpr_complement.localization.levels import Levels
 from vpr_complement.localization.support import SUPPORT, Support
 from vpr_complement.localization.tracker import Track
@@ -88,12 +90,14 @@ class Confidence:
         """Forget the track's support."""
         self.support, self._stalled = Support(self._graph), 0.0
 
-    def confirm(self, seconds: float, nats: float) -> None:
-        """Take a frame on which geometry bore the track out."""
-        self.support.add(nats)
+    def establish(self, seconds: float) -> None:
+        """Take a frame whose pose was verified, and which the track has been moved to."""
+        self.support.establish()
         self._carried, self._agreed_at, self._stalled = 0.0, seconds, 0.0
 
-    def update(self, seconds: float, track: Track, frame: Levels, travel: float | None) -> float:
+    def update(
+        self, seconds: float, track: Track, frame: Levels, travel: float | None, found: Verification
+    ) -> float:
         """Weigh a frame, and give the probability that the track's pose is right.
 
         `travel` is the distance in metres since the frame before, if there is odometry.
@@ -106,11 +110,13 @@ class Confidence:
         own = offsets[:-1] <= SUPPORT.own
         level, best = levels[own].max(initial=0), levels.max(initial=0)
         agrees = bool(level > 0 and level >= CONFIDENCE.agreement * best)
+        confirmed, refuted = self._weigh_geometry(track, found)
+        agrees = (agrees or confirmed) and not refuted
         self._mapped = travel is None or bool(offsets[-1] <= CONFIDENCE.mapped)
         self._mean_level += CONFIDENCE.mean_rate * (level - self._mean_level)
 
         news = self._news((places, levels), agrees, None if travel is None else travel / stride)
-        leads = agrees and level >= levels[near].max(initial=0)
+        leads = agrees and level > 0 and level >= levels[near].max(initial=0)
         advanced = leads and self.support.extend(int(places[own][levels[own].argmax()]))
         self._stalled = 0.0 if advanced else self._stalled + news
         stalled = self._stalled > CONFIDENCE.patience
@@ -118,19 +124,22 @@ class Confidence:
             self.support.weigh(frame, track.aside, odometry=travel is not None)
             if stalled or not agrees:
                 self.support.lose(CONFIDENCE.loss * news)
-        if stalled and not self.support.total:
+        if stalled and not (self.support.total or self.support.geometric):
             self.restart()
         if agrees:
             self._carried, self._agreed_at = 0.0, seconds
         else:
             self.carry(seconds, track, travel)
 
+        at_peak = confirmed and self._is_peak(found)
         if travel is None:
             strong = agrees and self._mean_level >= CONFIDENCE.least_mean_level
-            allowed = self.pinned = strong and self._pins_down(track, places[near], levels[near])
+            pinned = strong and self._pins_down(track, places[near], levels[near])
+            allowed = self.pinned = (pinned or at_peak) and self._is_inside_drive(track)
         else:  # Odometry carries a moving robot past a frame in which nothing beats chance.
             allowed = agrees or not self._mapped or (best < 1 and travel > 0)
-        return probability(self.support.total) * track.probability if allowed else 0.0
+        support = self.support.total + at_peak * self.support.geometric
+        return probability(support) * track.probability if allowed and not refuted else 0.0
 
     def carry(self, seconds: float, track: Track, travel: float | None) -> None:
         """Take a frame that does not confirm the track. After too many, the support lapses."""
@@ -152,19 +161,39 @@ class Confidence:
         self._last_new_view = view
         return 1.0
 
-    def _pins_down(self, track: Track, places: np.ndarray, levels: np.ndarray) -> bool:
-        """Say whether the places on both sides of the track match worse than those around it.
+    def _weigh_geometry(self, track: Track, found: Verification) -> tuple[bool, bool]:
+        """Take support from two-view geometry. Say whether it confirms the track, or refutes it."""
+        if not found.strength:
+            return False, False
+        graph, place = self._graph, found.overlaps[0][0]
+        step = max(graph.stride(track.place), track.aside)
+        offset = graph.separation(track.pose, graph.heights[track.place], np.array([place]), step)
+        if offset[0] > SUPPORT.own:
+            is_outside = math.dist(track.pose[:2], graph.poses[place, :2]) > self._radius
+            return False, is_outside and found.strength >= CONFIRMATION.veto
+        if self.support.confirm(place, found.strength * CONFIRMATION.gain):
+            self._stalled = 0.0
+        return True, False
 
-        At the end of a drive nothing can show that, since every view from beyond it matches there.
-        """
+    def _is_peak(self, found: Verification) -> bool:
+        """Say whether the frame was taken at its confirmed place, and not further along."""
+        places, inliers = np.transpose(found.overlaps)
+        positions = self._graph.poses[places, :2]
+        outside = np.hypot(*(positions - positions[0]).T) > self._radius + 1e-6
+        return bool(found.same_spot and (inliers[outside] <= CONFIRMATION.peak * inliers[0]).all())
+
+    def _is_inside_drive(self, track: Track) -> bool:
+        """Say whether the map goes on both ways. Every view from beyond its end matches there."""
         graph = self._graph
         stride, tangent = graph.stride(track.place), graph.tangents[track.place]
         probes = track.pose + np.outer([1, -1], CONFIDENCE.end_of_drive * stride * tangent)
         found = graph.nearest(probes, graph.heights[[track.place] * 2])
         gaps = difference(graph.poses[found], probes) @ (tangent * graph.metric**2)
-        if (np.abs(gaps) > np.maximum(graph.steps[found], stride)).any():
-            return False
-        best = levels.max(initial=0)
+        return bool((np.abs(gaps) <= np.maximum(graph.steps[found], stride)).all())
+
+    def _pins_down(self, track: Track, places: np.ndarray, levels: np.ndarray) -> bool:
+        """Say whether the places on both sides of the track match worse than those around it."""
+        graph, best = self._graph, levels.max(initial=0)
         sharpness = CONFIDENCE.local_sharpness / max(best, CONFIDENCE.clear_level)
         likelihoods = np.exp(sharpness * (levels - best))
         distances = np.hypot(*(graph.poses[places, :2] - graph.poses[track.place, :2]).T)

@@ -28,6 +28,7 @@ from vpr_complement.localization.anchor import Anchoring, agree
 from vpr_complement.localization.camera_faults import CameraMonitor, CameraState
 from vpr_complement.localization.candidates import candidates
 from vpr_complement.localization.confidence import CONFIDENCE, Confidence, probability
+from vpr_complement.localization.confirmation import sharpened
 from vpr_complement.localization.levels import Levels, log_ratio
 from vpr_complement.localization.odometry import CameraOdometry
 from vpr_complement.localization.tracker import Track, Tracker, TrackerModel
@@ -118,7 +119,7 @@ class Localizer:
         motion = self._odometry.motion(
             frame.stamp, frame.odometry if self._places.located else None
         )
-        tracked = self._follow(frame, motion)
+        tracked = self._follow(frame, motion, found or Verification())
         fix = self._anchoring.decide(frame.stamp, frame.odometry, found, tracked)
         if not (fix and fix.verified):
             return fix
@@ -128,7 +129,7 @@ class Localizer:
             np.array([x, y, yaw]), np.reshape(fix.covariance, (3, 3)), fix.place
         )
         if frame.odometry:
-            self._confidence.confirm(frame.stamp / SECOND, math.inf)
+            self._confidence.establish(frame.stamp / SECOND)
         elif not (tracked and agree(fix, tracked)):
             self._confidence.restart()
         return fix
@@ -138,7 +139,9 @@ class Localizer:
         x, y, z, yaw = compose(fix.pose, self._mounting)
         return int(self._graph.nearest(np.array([[x, y, yaw]]), np.array([z]))[0])
 
-    def _follow(self, frame: Observation, motion: np.ndarray | None) -> Fix | None:
+    def _follow(
+        self, frame: Observation, motion: np.ndarray | None, found: Verification
+    ) -> Fix | None:
         """Move the track on, and weigh the frame's shortlist."""
         stamp, fused, levels, _, camera, _ = frame
         shortlist = fused.places.astype(int), fused.evidence.astype(float)
@@ -149,6 +152,7 @@ class Localizer:
         else:
             if motion is None:
                 shortlist = self._without_look_alikes(shortlist, levels.reach)
+            shortlist = sharpened(shortlist, found)
             held = motion is not None and self._confidence.holds
             # A tunnel looks the same at any speed, but none of its frames pins the pose down.
             halted = camera.still and self._confidence.pinned
@@ -162,7 +166,7 @@ class Localizer:
         if camera.fault:
             self._confidence.carry(stamp / SECOND, track, travel)
             return self._fix(track.place, 0.0, track.pose, track.covariance)
-        confidence = self._confidence.update(stamp / SECOND, track, levels, travel)
+        confidence = self._confidence.update(stamp / SECOND, track, levels, travel, found)
         return self._fix(track.place, confidence, track.pose, track.covariance)
 
     def _without_look_alikes(self, shortlist: Shortlist, reach: float) -> Shortlist:

@@ -49,6 +49,10 @@ class Support:
         self._graph = graph
         self._run: deque[int] = deque(maxlen=SUPPORT.remembered)
         """The different places that the track has matched lately."""
+        self._confirmed: deque[int] = deque(maxlen=SUPPORT.remembered)
+        """Those that two-view geometry has confirmed."""
+        self.geometric = 0.0
+        """The support from them. It counts only on a frame that geometry confirms too."""
         self._sums: Counter[int] = Counter()
         """Each place's summed level, over the frames since the latest of those was matched."""
         self._frames = 0
@@ -72,9 +76,7 @@ class Support:
 
         Turning does not count, since most corners of a building look alike all the way round.
         """
-        positions = self._graph.poses[:, :2]
-        apart = np.hypot(*(positions[list(self._run)] - positions[place]).T)
-        if (apart < SUPPORT.new_place * self._graph.spacing).any():
+        if not self._is_new(place, self._run):
             return False
         self._run.append(place)
         self._told_apart = self.established or (self._told_apart and self.total > 0)
@@ -104,12 +106,24 @@ class Support:
         worth = float(np.interp(frame.reach, *np.transpose(SUPPORT.worth_by_reach)))
         self._latest = gain * worth * (1 if odometry else SUPPORT.worth_without_odometry)
 
-    def add(self, nats: float) -> None:
-        """Take support from geometry, which needs no run of places."""
-        self._earlier = min(self._earlier + nats, SUPPORT.most_support - self._latest)
-        self._told_apart = self._told_apart or self.established
+    def confirm(self, place: int, nats: float) -> bool:
+        """Take support from a place that geometry confirmed, and say so, unless it did lately."""
+        if is_new := self._is_new(place, self._confirmed):
+            self._confirmed.append(place)
+            self.geometric = min(self.geometric + nats, SUPPORT.most_support)
+        return is_new
+
+    def establish(self) -> None:
+        """Give the track all the support that it can have."""
+        self._earlier, self._told_apart = SUPPORT.most_support - self._latest, True
 
     def lose(self, nats: float) -> None:
         """Take support away, down to none."""
+        self.geometric = max(self.geometric - nats, 0)
         earlier = min(self._earlier, SUPPORT.most_support - self._latest)
         self._earlier = max(earlier - nats, min(0, -self._latest))
+
+    def _is_new(self, place: int, recent: deque[int]) -> bool:
+        positions = self._graph.poses[:, :2]
+        apart = np.hypot(*(positions[list(recent)] - positions[place]).T)
+        return bool((apart >= SUPPORT.new_place * self._graph.spacing).all())

@@ -42,8 +42,7 @@ class Landmarks:
     """A map's landmarks, ready to be matched."""
 
     def __init__(self, store: FeatureStore) -> None:
-        self.store, self._repeats = store, store.repeats()
-        self._rivals = store.rivals()
+        self.store = store
         self._rows = np.flatnonzero(store.has_landmarks)
         self._cameras = Cameras.from_poses(store.views['pose'][self._rows])
         self._tree = KDTree(self._cameras.centres)
@@ -80,8 +79,12 @@ class Landmarks:
         for row in ranked[: SEARCH.attempts]:
             attempt(row)
         if solutions:  # Retrieval may have missed a look-alike, which must have its chance.
-            for row in self._rivals[solutions[0].view].tolist():
-                if row >= 0 and row not in ranked[: SEARCH.attempts]:
+            for row in self.store.rivals[solutions[0].view].tolist():
+                if (
+                    row >= 0
+                    and self.store.has_landmarks[row]
+                    and row not in ranked[: SEARCH.attempts]
+                ):
                     attempt(row)
         return solutions
 
@@ -96,7 +99,7 @@ class Landmarks:
             stored['position'] + self.store.views['pose'][row, :3],
             stored['position'] * stored['depth_error'][:, None],
             ratios,
-            self._repeats[self.store.span(row)][landmarks],
+            self.store.repeats[self.store.span(row)][landmarks],
             np.full(len(keypoints), row),
             np.tile(self.store.views['errors'][row], (len(keypoints), 1)),
         )

@@ -17,6 +17,7 @@ from vpr_complement.localization.verification import acceptance, two_view
 from vpr_complement.localization.verification.landmarks import Landmarks
 from vpr_complement.localization.verification.pnp import Solution, covariances
 from vpr_complement.localization.verification.shortlist import shortlist
+from vpr_complement.maps.landmarks.repeats import Scenes
 from vpr_complement.maps.landmarks.store import FeatureStore, centred
 from vpr_complement.maps.map import Map, reading
 
@@ -46,6 +47,7 @@ class Verifier:
             self.extract = load(place_map.manifest.features, store.folder)
             """Gives an image's features. It needs no candidates, so it can run beside retrieval."""
             self._landmarks = Landmarks(store) if store.has_landmarks.any() else None
+        self._scenes = Scenes(place_map)
         self._rows = np.argsort(owners, kind='stable')
         self._starts = owners[self._rows].searchsorted(np.arange(len(place_map.places) + 1))
 
@@ -68,11 +70,20 @@ class Verifier:
             and (found := self._solve(features, vectors, camera, solvable)).fixes
         ):
             return found
-        plain = [row for row in chosen if row not in solvable]
-        views = two_view.confirm(store, centred(features.pixels, features.size), vectors, plain)
-        confirmed = tuple((int(self._owners[row]), likeness) for row, likeness, _ in views)
-        inliers = _shares(features, views[0][2]) if views else ()
-        return Verification((), confirmed, inliers, bool(solvable))
+        plain, points = (
+            [row for row in chosen if row not in solvable],
+            centred(features.pixels, features.size),
+        )
+        if not (shared := two_view.overlaps(store, points, vectors, plain, self.extract.same)):
+            return Verification(solvable=bool(solvable))
+        return Verification(
+            overlaps=tuple((int(self._owners[each.row]), len(each.keypoints)) for each in shared),
+            # Landmarks that gave no pose may be the very look-alikes that would speak against it.
+            strength=0.0 if solvable else two_view.strength(shared, self._scenes.differ),
+            same_spot=shared[0].same_spot,
+            inliers=_shares(features, shared[0].keypoints),
+            solvable=bool(solvable),
+        )
 
     def _solve(
         self, features: Features, vectors: np.ndarray, camera: Camera, rows: list[int]
@@ -97,7 +108,7 @@ class Verifier:
                 unique = verdict is acceptance.Verdict.UNIQUE
                 inliers = inliers if fixes else usable[each.keypoints]
                 fixes.append(self._fix(each, relative + of_map, camera.mounting, unique))
-        return Verification(tuple(fixes), (), _shares(features, inliers), solvable=True)
+        return Verification(tuple(fixes), inliers=_shares(features, inliers), solvable=True)
 
     def _fix(
         self, solution: Solution, covariance: np.ndarray, mounting: Mounting, unique: bool

@@ -1,6 +1,7 @@
 """The files of a map's local features. docs/formats.md describes them."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,12 +81,14 @@ class FeatureStore:
         """Give one appearance's landmarks in the map's frame."""
         return self.keypoints(row)['position'] + self.views['pose'][row, :3]
 
+    @cached_property
     def repeats(self) -> np.ndarray:
-        """Give, for every keypoint, its highest cosine with a landmark that lies elsewhere."""
+        """For every keypoint, its highest cosine with one that lies elsewhere."""
         return load(self.folder / 'repeats.npy', self._starts[-1])
 
+    @cached_property
     def rivals(self) -> np.ndarray:
-        """Give, for each appearance, the rows of the far ones that look most like it, or -1."""
+        """For each appearance, the rows of the far ones that look most like it, or -1."""
         return load(self.folder / 'rivals.npy', len(self.views))
 
     def blocks(self, kept: np.ndarray | None = None) -> Iterator[Block]:

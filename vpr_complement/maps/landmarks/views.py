@@ -20,7 +20,7 @@ from vpr_complement.sources.pixels import decode
 
 _LEAST_LANDMARKS = 20
 """A place with fewer could hardly give a pose, so it keeps plain keypoints instead."""
-_PLAIN_KEYPOINTS = 384
+_PLAIN_KEYPOINTS = 512
 """How many keypoints a place without landmarks keeps."""
 
 
