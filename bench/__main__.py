@@ -18,7 +18,17 @@ NAMES = [
     'training',
     'memory',
 ]
-NAMES += ['pose_files', 'tf', 'fusion', 'localization', 'robustness', 'report', 'live', 'soak']
+NAMES += [
+    'pose_files',
+    'tf',
+    'fusion',
+    'localization',
+    'verification',
+    'robustness',
+    'report',
+    'live',
+    'soak',
+]
 NAMES += ['self_truth']
 
 os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # As vpr does. PyTorch has its own threads.

@@ -9,10 +9,17 @@ from support import DATA, needs, vpr
 from threadpoolctl import threadpool_limits
 
 from bench.street import Street, clear, fog, swerving, write_drive
+from vpr_complement.core.files import atomically
+from vpr_complement.features.edgepoint2 import WEIGHTS
 from vpr_complement.runtime.cache import cache_folder
 
 # Tests that move our own cache must not move the hub's with it.
 os.environ.setdefault('HF_HOME', str(cache_folder().with_name('huggingface')))
+# The default map downloads the learnt features' weights, and tests must stay on loopback.
+if (_weights := DATA / 'weights/edgepoint2' / WEIGHTS.name).exists() and not WEIGHTS.path.exists():
+    WEIGHTS.path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(WEIGHTS.path) as _scratch:
+        shutil.copyfile(_weights, _scratch)
 threadpool_limits(1, 'blas')  # As vpr does.
 settings.register_profile('seeded', derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile('seeded')

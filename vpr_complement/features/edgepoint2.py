@@ -19,8 +19,10 @@ WEIGHTS = PublishedFile(
 )
 _STRIDE, _CELL = 32, 4
 """Pixels in a cell of the network's coarsest level, and in one of its descriptors."""
-_LEAST_SCORE, _WINDOW, _BORDER = -5.0, 5, 4
+_WINDOW, _BORDER = 5, 4
 """The authors' rule: a keypoint scores highest in its window, and lies clear of the border."""
+_LEAST_SCORE = -8.0
+"""The authors' is -5, which leaves few keypoints on plain walls and in glare."""
 
 
 def network(weights: Path | None = None) -> Network:

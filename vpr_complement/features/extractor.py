@@ -29,6 +29,11 @@ class Features(NamedTuple):
         return max(1.0, max(self.size) / LONGEST_SIDE)
 
 
+def is_large_enough(size: tuple[int, int]) -> bool:
+    """Say whether images of this width and height have features."""
+    return min(size) * min(1.0, LONGEST_SIDE / max(size)) >= SHORTEST_SIDE
+
+
 def quantised(descriptors: np.ndarray) -> np.ndarray:
     """Scale each row to fill 8 bits, which leaves its cosines as they are."""
     peaks = np.abs(descriptors).max(axis=1, keepdims=True, initial=1e-9)
@@ -47,18 +52,16 @@ class Extractor(ABC):
 
     def __call__(self, image: np.ndarray) -> Features:
         """Give the features of a grey or BGR image. A tiny one has none."""
-        size = np.array(image.shape[1::-1])
-        shrunk = size * min(1.0, LONGEST_SIDE / size.max())
+        size = image.shape[1], image.shape[0]
         pixels, descriptors = np.zeros((0, 2)), np.zeros((0, self.length))
-        if shrunk.min() >= SHORTEST_SIDE:
+        if is_large_enough(size):
+            shrunk = np.multiply(size, min(1.0, LONGEST_SIDE / max(size)))
             seen = np.rint(shrunk / self.stride).astype(int) * self.stride
             grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
             how = cv2.INTER_AREA if (size > 1.2 * seen).all() else cv2.INTER_LINEAR
             pixels, descriptors = self._detect(cv2.resize(grey, seen.tolist(), interpolation=how))
             pixels = (pixels + 0.5) * (size / seen) - 0.5
-        return Features(
-            pixels.astype(np.float32), quantised(descriptors), (int(size[0]), int(size[1]))
-        )
+        return Features(pixels.astype(np.float32), quantised(descriptors), size)
 
     @abstractmethod
     def _detect(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,8 @@ class ConfirmationModel:
     """What a confirmed place adds to its logit."""
     power: float = 3.0
     """Its neighbours get less, by this power of their share of its inliers."""
-    gain: float = 3.5
-    """Nats of support from a confirmed place. It takes two, since buses and signs recur."""
+    gain: float = 5.0
+    """Nats of support from a confirmed place. One alone gives no pose, as buses and signs recur."""
     peak: float = 0.85
     """Places beyond the radius may have at most this share of its inliers, to pin a pose down."""
     veto: float = 0.5

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,18 +73,22 @@ def check_source(place_map: Map, source: Source, *, overridden: bool) -> None:
         check_truth(place_map, truth_frame, source.path, '--truth-frame ')
 
 
-def check_calibration(source: Source, remedy: str = '') -> None:
-    """Refuse a calibration that cannot serve for a recording's first readable image."""
-    for frame in source.frames() if source.calibration else ():
-        assert source.calibration
-        try:
+def image_size(source: Source) -> tuple[int, int] | None:
+    """Give the width and height of a recording's first readable image."""
+    for frame in source.frames():
+        with suppress(UnreadableImageError):
             height, width = decode(frame.picture).shape[:2]
-            fitted_to(source.calibration, (width, height))
-        except UnreadableImageError:
-            continue
+            return width, height
+    return None
+
+
+def check_calibration(source: Source, remedy: str = '') -> None:
+    """Refuse a calibration that cannot serve for a recording's images."""
+    if source.calibration and (size := image_size(source)):
+        try:
+            fitted_to(source.calibration, size)
         except VprError as error:
             raise VprError(f'{source.path}: {error}; calibrate the camera again{remedy}') from error
-        return
 
 
 class TruthFrame(NamedTuple):

@@ -24,7 +24,12 @@ from vpr_complement.localization.verification.verifier import Verifier, camera_o
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.match_statistics import MatchStatistics, statistics_of
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.maps.queries import lists_places, open_listed_queries, open_queries
+from vpr_complement.maps.queries import (
+    check_calibration,
+    lists_places,
+    open_listed_queries,
+    open_queries,
+)
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.pipeline.importer import Imported, common_shape, is_route
 from vpr_complement.pipeline.pipeline import Pipeline, match_frames
@@ -162,6 +167,8 @@ def _play(
         saved = read_selection_file(Path(selection), place_map.map_id, place_map.ancestors)
     matcher, places = Matcher(place_map, names(techniques or '')), place_map.places
     verifier = Verifier(place_map) if place_map.manifest.features else None
+    if verifier:
+        check_calibration(source)
     camera = camera_of(place_map, source.camera, source.calibration, source.optical_mounting)
     frames = match_frames(place_map, matcher, source.frames(), verifier, camera)
     statistics = statistics_of(place_map, matcher.names)

@@ -30,15 +30,19 @@ class AcceptanceModel:
     One poster is not enough: it may have been moved, and fits a mirrored pose as well."""
     rival: float = 0.42
     """Another pose may have at most this share of the best one's inliers."""
+    patchy_rival: float = 0.55
+    """Or this share, if the best is complete and it is not, as when only the floor fits it."""
     plausible: float = 0.5
-    """A track may choose a pose that has this share of them."""
+    """A track may choose a pose that has this share of the best one's inliers."""
+    complete: float = 0.25
+    """A pose is complete if this share of the landmarks that should be in view were found."""
     neighbours: int = 5
     """An inlier is distinctive unless most of this many around it repeat elsewhere on the map."""
-    many_distinctive: int = 35
-    """This many distinctive inliers identify a place, from whatever viewpoint."""
-    few_distinctive: int = 10
-    least_found: float = 0.25
-    """So do a few, if this share of the landmarks that should be in view were found."""
+    few_distinctive: int = 8
+    """A complete pose needs this many distinctive inliers."""
+    many_distinctive: int = 14
+    distinctive_share: float = 0.38
+    """Any other needs this many, and they must be this share of its inliers."""
 
 
 ACCEPTANCE = AcceptanceModel()
@@ -88,21 +92,30 @@ def is_complete(solution: Solution, rays: np.ndarray, store: FeatureStore) -> bo
     """Say whether enough of the landmarks that should be in view were found."""
     (rotations, centres), view = solution.camera, solution.view
     expected = project(rotations, store.positions(view) - centres)[0]
-    in_view = ((expected >= rays.min(axis=0)) & (expected <= rays.max(axis=0))).all(axis=1)
-    return bool((solution.inliers.views == view).sum() >= ACCEPTANCE.least_found * in_view.sum())
+    in_view = ((expected >= rays.min(axis=0)) & (expected <= rays.max(axis=0))).all(axis=1).sum()
+    found = (solution.inliers.views == view).sum()
+    # Where landmarks lie right beside the camera, their doubtful depths let almost anything fit.
+    return bool(ACCEPTANCE.complete * in_view <= found <= 2 * in_view)
 
 
 def judge(
     solution: Solution, others: list[Solution], rays: np.ndarray, store: FeatureStore, same: float
 ) -> Verdict:
     """Say how far a precise pose can be believed, beside the frame's other poses."""
-    model, distinctive = ACCEPTANCE, count_distinctive(solution, rays, same)
-    rival = max((len(each.keypoints) for each in others), default=0) / len(solution.keypoints)
-    fits = distinctive >= model.many_distinctive or is_complete(solution, rays, store)
-    if not fits or rival * model.plausible > 1:
+    model, count = ACCEPTANCE, len(solution.keypoints)
+    distinctive, complete = (
+        count_distinctive(solution, rays, same),
+        is_complete(solution, rays, store),
+    )
+    stands_out = distinctive >= max(model.many_distinctive, model.distinctive_share * count)
+    shares = [len(each.keypoints) / count for each in others]
+    if not (complete or stands_out) or max(shares, default=0) * model.plausible > 1:
         return Verdict.REJECTED
-    is_unique = rival <= model.rival and distinctive >= model.few_distinctive
-    return Verdict.UNIQUE if is_unique else Verdict.AMBIGUOUS
+    for other, share in zip(others, shares, strict=True):
+        is_patchy = complete and not is_complete(other, rays, store)
+        if share > (model.patchy_rival if is_patchy else model.rival):
+            return Verdict.AMBIGUOUS
+    return Verdict.UNIQUE if distinctive >= model.few_distinctive else Verdict.AMBIGUOUS
 
 
 def _tolerances(solution: Solution) -> tuple[float, float]:

@@ -25,12 +25,12 @@ class TwoViewModel:
     """This many distinctive inliers confirm a scene as well as any more do."""
     rival: float = 1.3
     """The inliers must also outnumber those of any other scene by this factor."""
-    zoom: float = 1.25
+    zoom: float = 1.35
     """From the same spot, the scene is no more than this many times larger or smaller..."""
     shift: float = 0.25
     """...and has moved no further than this."""
     grid: int = 8
-    least_cells: int = 10
+    least_cells: int = 8
     """Inliers in fewer squares than this, of which `grid` span the image, may all be far away, or
     on one bus."""
 

@@ -15,6 +15,7 @@ from vpr_complement.core.files import read_json, write_json
 from vpr_complement.core.output import PLAN, writing
 from vpr_complement.core.parallel import Mapper, Progress
 from vpr_complement.features import registry
+from vpr_complement.features.extractor import is_large_enough
 from vpr_complement.geometry.places import Places
 from vpr_complement.maps.building.describing import (
     Describer,
@@ -34,7 +35,7 @@ from vpr_complement.maps.layout import copy_files, open_indexes, technique_folde
 from vpr_complement.maps.manifest import VERSION, MapManifest, Records
 from vpr_complement.maps.map import MANIFEST, MAP, Map, reading
 from vpr_complement.maps.match_statistics import with_statistics
-from vpr_complement.maps.queries import check_calibration, check_source
+from vpr_complement.maps.queries import check_calibration, check_source, image_size
 from vpr_complement.maps.record import store
 from vpr_complement.sources.detect import open_sources
 from vpr_complement.sources.source import Source, SourceOptions
@@ -235,7 +236,9 @@ class MapBuilder:
         """Name the local features as `registry.install` takes them."""
         if self.features or old:
             return self.features or (old and old.manifest.features) or registry.NONE
-        if self.exact or self.no_poses:  # Such a map is for comparing techniques.
+        sizes = filter(None, (image_size(each.source) for each in given))
+        # An exact map, or one without poses, is for comparing techniques.
+        if self.exact or self.no_poses or not any(map(is_large_enough, sizes)):
             return registry.NONE
         if any(each.networks for each in self.techniques.values()):
             return ''
