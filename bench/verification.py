@@ -37,6 +37,7 @@ from vpr_complement.sources.synthetic.routes import DRIVES, MAPPING
 from vpr_complement.sources.synthetic.site import Site, is_ambiguous
 
 FEATURES = os.environ.get('VPR_BENCH_FEATURES', 'edgepoint2')
+TECHNIQUES = os.environ.get('VPR_BENCH_TECHNIQUES')
 SEED = int(os.environ.get('VPR_BENCH_SEED', '0'))
 """It chooses the synthetic site's walls, and the spots."""
 ROOT = CACHE / 'verification'
@@ -185,7 +186,7 @@ def _map(name: str) -> Map:
         sources = [
             _copy_with_noise(each, np.random.default_rng(n)) for n, each in enumerate(sources)
         ]
-    return build_map(sources, out, features=FEATURES)
+    return build_map(sources, out, TECHNIQUES, features=FEATURES)
 
 
 @cache

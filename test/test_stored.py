@@ -41,6 +41,17 @@ def test_a_stored_map_run_and_selection_still_open(tmp_path, version):
     } == {1}
 
 
+def test_stored_landmarks_still_give_the_poses_of_the_stored_run(tmp_path):
+    unpack(4, tmp_path)
+    vpr('localize', tmp_path / 'map', tmp_path / 'query', '--out', tmp_path / 'again')
+    for then, now in zip(RunLog(tmp_path / 'run'), RunLog(tmp_path / 'again'), strict=True):
+        then, now = then.answer.fix, now.answer.fix
+        assert then.verified
+        assert now.verified
+        assert (*now.pose, *now.tilt) == pytest.approx((*then.pose, *then.tilt), abs=0.03)
+    vpr('report', tmp_path / 'run', '--out', tmp_path / 'report')
+
+
 def test_a_stored_map_of_two_cameras_keeps_its_mountings_and_knows_its_recordings(tmp_path):
     unpack(3, tmp_path)
     place_map, (front, rear) = Map(tmp_path / 'map'), TOPICS

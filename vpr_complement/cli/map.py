@@ -14,6 +14,7 @@ from vpr_complement.features import registry
 from vpr_complement.maps.building.keyframe_policy import KeyframePolicy
 from vpr_complement.maps.naming import FORMS
 from vpr_complement.pipeline.mapping import build_map
+from vpr_complement.report.map_summary import describe_features, features_of
 from vpr_complement.sources.source import SourceOptions
 from vpr_complement.techniques.registry import DEFAULT_POOL
 
@@ -63,4 +64,6 @@ def run(arguments: argparse.Namespace) -> None:
     built = build_map(**vars(arguments), progress=progress)
     size = f'{len(built.places)} places from {built.manifest.frames} frames'
     print(f'Map: {built.path}, {size}, with {", ".join(built.records)}')
+    if features := features_of(built):
+        print(f'Local features: {describe_features(features)}')
     print_faults(built.manifest.faults)

@@ -9,6 +9,7 @@ from vpr_complement.core.errors import VprError, choices
 from vpr_complement.core.files import SCRATCH
 from vpr_complement.evaluation.overlap_check import check_overlap
 from vpr_complement.evaluation.truth_check import CAUSES
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.link import previous
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
@@ -27,6 +28,8 @@ def swap(link: Path, target: Path | None) -> Map:
         if path.exists() and not path.is_symlink():
             raise VprError(f'{path} is no link; choose a new name for one, and launch with it')
     Matcher(new).verify()
+    if new.manifest.features:
+        Verifier(new, thorough=True)
     if new.ancestors and not new.manifest.truth_checked:
         _check_renewal(new)
     if link.exists():

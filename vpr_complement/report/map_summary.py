@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from vpr_complement.maps.coverage import coverage_of
-from vpr_complement.maps.map import MAP, Map
+from vpr_complement.maps.landmarks.store import FeatureStore
+from vpr_complement.maps.map import MAP, Map, reading
 from vpr_complement.report.route import draw
 
 _STRETCHES_SHOWN = 8
@@ -43,6 +44,7 @@ class MapSummary:
                 name: {'descriptor_bytes': each.descriptor_bytes, 'weights': each.weights}
                 for name, each in place_map.records.items()
             },
+            'features': features_of(place_map),
             'coverage': coverage
             and {
                 'metres': coverage.metres,
@@ -62,6 +64,7 @@ class MapSummary:
             '{:.1f} MB'.format(found['bytes'] / 1e6, **found)
         )
         yield f'Techniques: {", ".join(found["techniques"])}'
+        yield f'Local features: {describe_features(found["features"])}'
         for number, each in enumerate(found['recordings']):
             words = [each['name'] or 'unnamed', each['camera'], f'{each["places"]} places']
             words.append('calibrated' if each['calibration'] else 'no calibration')
@@ -84,6 +87,26 @@ class MapSummary:
         points, one_way = places.positions[:, :2], coverage.one_way
         layers = (points[~one_way], '#', 'both ways'), (points[one_way], 'o', 'one way')
         yield f'\n{draw(layers)}'
+
+
+def features_of(place_map: Map) -> dict[str, Any] | None:
+    """Count a map's local features, if it has any."""
+    if not place_map.manifest.features:
+        return None
+    with reading(place_map.path):
+        store = FeatureStore(place_map.path, len(place_map.appearances))
+    return {
+        'kind': place_map.manifest.features,
+        'keypoints': int(store.views['count'].sum()),
+        'places_with_landmarks': len(np.unique(place_map.appearances[store.has_landmarks])),
+    }
+
+
+def describe_features(features: dict[str, Any] | None) -> str:
+    """Say in a few words what `features_of` gives."""
+    if not features:
+        return 'none'
+    return '{kind}, with landmarks at {places_with_landmarks} places'.format(**features)
 
 
 def _mounting(mounting: list[Any] | None) -> str:

@@ -94,7 +94,7 @@ place_map = Map(Path({!r}))
 matcher = Matcher(place_map)
 matcher.verify()
 if place_map.manifest.features:
-    Verifier(place_map)
+    Verifier(place_map, thorough=True)
 print(', '.join(name + (on and ' on ' + on) for name, on in matcher.providers().items()))
 """
 

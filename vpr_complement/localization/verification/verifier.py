@@ -37,13 +37,13 @@ class Camera:
 class Verifier:
     """A map's local features, ready for queries. It keeps no state, so threads may share it."""
 
-    def __init__(self, place_map: Map) -> None:
-        """The map must have local features, as `manifest.features` says."""
+    def __init__(self, place_map: Map, *, thorough: bool = False) -> None:
+        """The map must have local features. `thorough` checks them all, however large they are."""
         assert place_map.manifest.features
         self._owners = owners = place_map.appearances
         with reading(place_map.path):
             self._store = store = FeatureStore(place_map.path, len(owners))
-            store.verify(thoroughly=False)
+            store.verify(thoroughly=thorough)
             self.extract = load(place_map.manifest.features, store.folder)
             """Gives an image's features. It needs no candidates, so it can run beside retrieval."""
             self._landmarks = Landmarks(store) if store.has_landmarks.any() else None
