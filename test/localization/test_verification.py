@@ -17,6 +17,7 @@ from vpr_complement.core.records import Pose
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.geometry.axes import BODY, Mounting
 from vpr_complement.localization.verification.verifier import Camera, Verifier
+from vpr_complement.maps.landmarks import building, stretches
 from vpr_complement.maps.landmarks.store import FeatureStore
 from vpr_complement.maps.map import MAP, Map
 from vpr_complement.pipeline.mapping import build_map
@@ -26,7 +27,7 @@ from vpr_complement.sources.synthetic.folder_writer import write_folder
 from vpr_complement.sources.synthetic.light import DUSK
 from vpr_complement.sources.synthetic.site import Site
 
-MAPPED = Drive((29 + 0j, 39 + 0j, 39 + 6j), rate=3)
+MAPPED = Drive((29 + 0j, 39 + 0j, 39 + 4j), rate=3)
 BESIDE = Drive((32 + 0j, 34 + 0j), rate=3, offset=0.3, lights=(DUSK,), seed=1)
 TWINS = [Drive((x + 18j, x + 4 + 18j), rate=3, seed=x) for x in (5, 23)]
 CHEAP = '--techniques', 'relief'
@@ -193,7 +194,7 @@ def test_a_wrong_focal_length_is_named_and_gives_no_landmarks(site, tmp_path, ca
     assert not FeatureStore(tmp_path / 'map', len(Map(tmp_path / 'map').places)).has_landmarks.any()
 
 
-def test_an_interrupted_build_goes_on_from_its_last_stretch(site, tmp_path):
+def test_an_interrupted_build_goes_on_from_its_last_stretch(site, tmp_path, monkeypatch):
     totals = []
 
     def progress(items, description, total):
@@ -203,13 +204,19 @@ def test_an_interrupted_build_goes_on_from_its_last_stretch(site, tmp_path):
                 raise KeyboardInterrupt
             yield item
 
+    monkeypatch.setattr(stretches, 'STRETCH', 8)
+    monkeypatch.setattr(building, 'STRETCH', 8)
+    whole, tmp_path = (
+        build_map(site / 'mapped', tmp_path / 'whole', 'relief').path,
+        tmp_path / 'map',
+    )
     with pytest.raises(KeyboardInterrupt):
         build_map(site / 'mapped', tmp_path, 'relief', progress=progress)
     with (MAP.unfinished(tmp_path) / 'features/keypoints.partial').open('ab') as file:
         file.write(b'half a row')
     build_map(site / 'mapped', tmp_path, 'relief', progress=progress)
-    assert 0 < totals[1] == totals[0] - 24
-    assert files(tmp_path) == files(site / 'map')
+    assert 0 < totals[1] == totals[0] - 8
+    assert files(tmp_path) == files(whole)
 
 
 def test_features_are_dropped_added_extended_and_checked(scene, site, tmp_path):

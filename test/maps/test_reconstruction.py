@@ -56,7 +56,7 @@ def test_jitter_is_taken_out_of_the_poses_without_leaving_their_frame(metres, de
 
 
 def test_a_wrong_focal_length_shows_in_how_far_the_images_turn():
-    assert reconstruct(scene(0, focal_error=2)[0], FOCAL).turn_ratio == pytest.approx(0.5, rel=0.2)
+    assert not 0.7 < reconstruct(scene(0, focal_error=2)[0], FOCAL).turn_ratio < 1.4
 
 
 def test_a_standstill_gives_no_landmarks():

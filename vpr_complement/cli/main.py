@@ -60,6 +60,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 command.set_defaults(command=module.run)
         arguments = parser.parse_args(argv)
         vars(arguments).pop('command')(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As when `head` has read enough. Python would flush again on leaving.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except (VprError, OSError) as error:
         print(f'vpr: {error}', file=sys.stderr)
         return 2

@@ -12,7 +12,7 @@ _CONTRAST = 0.004
 class Sift(Extractor):
     """Upright SIFT. A robot's camera does not roll, and orientations only add ways to mismatch."""
 
-    length, same = 128, 0.95
+    length, same = 128, 0.9
 
     def _detect(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sift = cv2.SIFT.create(2 * MOST_FEATURES, contrastThreshold=_CONTRAST)

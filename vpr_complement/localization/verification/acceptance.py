@@ -7,6 +7,8 @@ from enum import Enum
 import numpy as np
 from scipy.spatial import KDTree
 
+from vpr_complement.core.top_k import among
+from vpr_complement.features.extractor import MOST_FEATURES
 from vpr_complement.geometry.bundle_adjustment import project
 from vpr_complement.localization.verification.pnp import Solution
 from vpr_complement.maps.landmarks.store import FeatureStore
@@ -19,7 +21,7 @@ class AcceptanceModel:
     metres: float = 0.25
     radians: float = math.radians(5)
     """A pose must be right to within these. Two that are closer than this are one."""
-    deviations: float = 3.0
+    deviations: float = 3.3
     """So that many of its deviations must fit in them."""
     share_of_depth: float = 0.03
     """Outdoors, where landmarks are far away, the metres grow to this share of their distance."""
@@ -36,13 +38,21 @@ class AcceptanceModel:
     """A track may choose a pose that has this share of the best one's inliers."""
     complete: float = 0.25
     """A pose is complete if this share of the landmarks that should be in view were found."""
+    least_expected: int = 60
+    """It is a share of no fewer than this, since a handful of landmarks fit by chance."""
     neighbours: int = 5
     """An inlier is distinctive unless most of this many around it repeat elsewhere on the map."""
     few_distinctive: int = 8
     """A complete pose needs this many distinctive inliers."""
-    many_distinctive: int = 14
-    distinctive_share: float = 0.38
-    """Any other needs this many, and they must be this share of its inliers."""
+    partial: float = 0.2
+    some_distinctive: tuple[int, float] = (14, 0.38)
+    """One that finds only the `partial` share needs this many, and this share of its inliers."""
+    many_distinctive: tuple[int, float] = (36, 0.7)
+    """One that finds fewer still, as from another viewpoint, needs these..."""
+    clearly: float = 0.04
+    """...even if descriptors count as the same from this much lower a cosine."""
+    mirror: float = 0.8
+    """A pose that rests on the very landmarks of a better one is ruled out below this share."""
 
 
 ACCEPTANCE = AcceptanceModel()
@@ -88,14 +98,14 @@ def count_distinctive(solution: Solution, rays: np.ndarray, same: float) -> int:
     return int((np.median(repeats[keypoints][around], axis=1) < same).sum())
 
 
-def is_complete(solution: Solution, rays: np.ndarray, store: FeatureStore) -> bool:
-    """Say whether enough of the landmarks that should be in view were found."""
+def share_found(solution: Solution, rays: np.ndarray, store: FeatureStore) -> float:
+    """Give the share of the landmarks that should be in view, and were found."""
     (rotations, centres), view = solution.camera, solution.view
     expected = project(rotations, store.positions(view) - centres)[0]
     in_view = ((expected >= rays.min(axis=0)) & (expected <= rays.max(axis=0))).all(axis=1).sum()
     found = (solution.inliers.views == view).sum()
     # Where landmarks lie right beside the camera, their doubtful depths let almost anything fit.
-    return bool(ACCEPTANCE.complete * in_view <= found <= 2 * in_view)
+    return float(found / max(in_view, ACCEPTANCE.least_expected)) if found <= 2 * in_view else 0.0
 
 
 def judge(
@@ -103,19 +113,33 @@ def judge(
 ) -> Verdict:
     """Say how far a precise pose can be believed, beside the frame's other poses."""
     model, count = ACCEPTANCE, len(solution.keypoints)
-    distinctive, complete = (
-        count_distinctive(solution, rays, same),
-        is_complete(solution, rays, store),
+    distinctive, found = count_distinctive(solution, rays, same), share_found(solution, rays, store)
+
+    def reaches(number: int, wanted: tuple[int, float]) -> bool:
+        return number >= max(wanted[0], wanted[1] * count)
+
+    fits = (
+        found >= model.complete
+        or (found >= model.partial and reaches(distinctive, model.some_distinctive))
+        or reaches(count_distinctive(solution, rays, same - model.clearly), model.many_distinctive)
     )
-    stands_out = distinctive >= max(model.many_distinctive, model.distinctive_share * count)
     shares = [len(each.keypoints) / count for each in others]
-    if not (complete or stands_out) or max(shares, default=0) * model.plausible > 1:
+    if not fits or max(shares, default=0) * model.plausible > 1:
         return Verdict.REJECTED
     for other, share in zip(others, shares, strict=True):
-        is_patchy = complete and not is_complete(other, rays, store)
-        if share > (model.patchy_rival if is_patchy else model.rival):
+        is_patchy = share_found(other, rays, store) < model.complete <= found
+        limit = model.patchy_rival if is_patchy else model.rival
+        if share > (model.mirror if _shares_landmarks(other, solution) else limit):
             return Verdict.AMBIGUOUS
     return Verdict.UNIQUE if distinctive >= model.few_distinctive else Verdict.AMBIGUOUS
+
+
+def _shares_landmarks(solution: Solution, better: Solution) -> bool:
+    """Say whether most of a pose's matches are also another's."""
+    ours, theirs = (
+        each.inliers.views * MOST_FEATURES + each.inliers.keypoints for each in (solution, better)
+    )
+    return bool(among(ours, theirs).mean() > 0.5)
 
 
 def _tolerances(solution: Solution) -> tuple[float, float]:

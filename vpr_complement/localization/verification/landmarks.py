@@ -11,6 +11,7 @@ from vpr_complement.geometry.bundle_adjustment import Cameras
 from vpr_complement.localization.verification.pnp import (
     Correspondences,
     Solution,
+    mirrored,
     refine,
     sample_pose,
 )
@@ -59,6 +60,12 @@ class Landmarks:
                 matched[row] = self._match(rays, vectors, row)
             return matched[row]
 
+        def keep(solution: Solution) -> bool:
+            if is_supported := len(solution.keypoints) >= SEARCH.least_inliers:
+                solutions.append(solution)
+                solutions.sort(key=lambda each: -len(each.keypoints))
+            return is_supported
+
         def attempt(row: int) -> None:
             own = matches(row)
             clear = own.keypoints[own.ratios <= SEARCH.clear_ratio]
@@ -70,10 +77,11 @@ class Landmarks:
             if sampled and sampled[1] >= SEARCH.least_inliers:
                 for near in self._seeing(sampled[0], own):
                     matches(near)
-                solution = refine(sampled[0], Correspondences.joined(list(matched.values())), focal)
-                if len(solution.keypoints) >= SEARCH.least_inliers:
-                    solutions.append(solution)
-                    solutions.sort(key=lambda each: -len(each.keypoints))
+                pooled = Correspondences.joined(list(matched.values()))
+                if keep(solution := refine(sampled[0], pooled, focal)) and (
+                    other := mirrored(solution)
+                ):
+                    keep(refine(other, pooled, focal))
 
         ranked = sorted(rows, key=lambda row: -(matches(row).ratios <= SEARCH.clear_ratio).sum())
         for row in ranked[: SEARCH.attempts]:

@@ -31,6 +31,9 @@ class PnpModel:
     """The error that counts half, in each step of the refinement."""
     inlier: float = 3.0
     """The largest error of a match that supports the refined pose."""
+    flat: float = 0.25
+    """Points are flat if their thickness is under this share of their extent, and small in view if
+    that is under this share of their distance."""
     inflation: float = 2.0
     """Keypoints do not err independently, so a pose is this much less sure than they suggest."""
     viewpoint: float = 2.0
@@ -150,6 +153,26 @@ def refine(camera: Cameras, matches: Correspondences, focal: float) -> Solution:
     return Solution(camera, matches.take(fits), noise)
 
 
+def mirrored(solution: Solution) -> Cameras | None:
+    """Give the other pose from which inliers look the same, if they are flat and small in view.
+
+    It lies on the other side of their normal.
+    """
+    points, (rotations, centres) = solution.inliers.positions, solution.camera
+    middle = np.median(points, axis=0)
+    distances = np.linalg.norm(points - middle, axis=1)
+    _, extents, axes = np.linalg.svd(
+        points[distances <= np.quantile(distances, 0.8)] - middle, False
+    )
+    if extents[2] > PNP.flat * extents[0] or np.median(distances) > PNP.flat * solution.depth:
+        return None
+    sight = (centres[0] - middle) / np.linalg.norm(centres[0] - middle)
+    about_normal, about_sight = (2 * np.outer(each, each) - np.eye(3) for each in (axes[2], sight))
+    return Cameras(
+        about_normal @ about_sight @ rotations, middle + (centres - middle) @ about_normal
+    )
+
+
 def covariances(solution: Solution, focal: float, baseline: float) -> tuple[np.ndarray, np.ndarray]:
     """Give the covariance of a pose relative to its landmarks, and that of those in the map.
 
@@ -158,10 +181,8 @@ def covariances(solution: Solution, focal: float, baseline: float) -> tuple[np.n
     """
     camera, inliers, noise = solution
     weights = 1 / np.bincount(inliers.keypoints)[inliers.keypoints]
-    residuals, jacobians = _whitened(camera, inliers, focal)
-    # The step is a tenth of a deviation, so that the change is still linear.
-    deeper = inliers._replace(positions=inliers.positions + inliers.spreads / 10)
-    changes = 10 * (_whitened(camera, deeper, focal)[0] - residuals)
+    jacobians = _whitened(camera, inliers, focal)[1]
+    changes = (jacobians[:, :, :3] @ inliers.spreads[:, :, None])[:, :, 0]
     hessians, gradients = normal_equations(weights[None], jacobians, changes)
     inverse = np.linalg.inv(hessians[0] + _DAMPING)
     common = PNP.common_depth * inverse @ gradients[0]

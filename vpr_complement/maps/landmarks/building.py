@@ -25,7 +25,7 @@ from vpr_complement.maps.landmarks.store import (
     write_arrays,
     write_checksums,
 )
-from vpr_complement.maps.landmarks.stretches import Stretch, stretches
+from vpr_complement.maps.landmarks.stretches import STRETCH, Stretch, stretches
 from vpr_complement.maps.landmarks.views import FeatureFinder, Job, views_of
 from vpr_complement.maps.map import Map
 from vpr_complement.sources.source import Source
@@ -92,24 +92,18 @@ class FeatureBuilder:
 
     def _jobs(self, images: Images, finder: FeatureFinder, done: int) -> Iterator[Job]:
         """Give the stretches that are still to be done, recording by recording."""
-        starts = np.flatnonzero(np.diff(images.which, prepend=-1))
-        for start, end in itertools.pairwise([*starts.tolist(), len(images)]):
-            if end > done:
-                source = images.sources[images.which[start]]
-                yield from self._of_source(source, images.stamps[start:end], finder, done - start)
-
-    def _of_source(
-        self, source: Source, wanted: np.ndarray, finder: FeatureFinder, done: int
-    ) -> Iterator[Job]:
-        stamps = source.stamps()
-        numbers = {stamp: number for number, stamp in reversed(list(enumerate(stamps.tolist())))}
-        places = [numbers[stamp] for stamp in wanted.tolist()]
-        lens = source.calibration if source.optical_mounting and source.truth.has_poses() else None
-        plan = list(stretches(source, stamps, places, between=bool(lens)))
-        plan = plan[-(-max(done, 0) // len(plan[0].places)) :]
-        for stretch, features in zip(plan, self._features(source, plan, finder), strict=True):
-            poses = [source.optical_pose(int(stamps[n])) if lens else None for n in stretch.frames]
-            yield Job(features, poses, list(map(stretch.frames.index, stretch.places)), lens)
+        for source, stamps, places in _passes(images):
+            is_posed = source.optical_mounting and source.truth.has_poses()
+            lens = source.calibration if is_posed else None
+            plan = list(
+                stretches(source, stamps, places, between=bool(lens)) if done < len(places) else ()
+            )
+            plan, done = plan[math.ceil(done / STRETCH) :], max(done - len(places), 0)
+            for stretch, features in zip(plan, self._features(source, plan, finder), strict=True):
+                poses = [
+                    source.optical_pose(int(stamps[n])) if lens else None for n in stretch.frames
+                ]
+                yield Job(features, poses, list(map(stretch.frames.index, stretch.places)), lens)
 
     def _features(
         self, source: Source, plan: list[Stretch], finder: FeatureFinder
@@ -124,6 +118,19 @@ class FeatureBuilder:
                 held.update([next(found)])
             held = {number: each for number, each in held.items() if number >= stretch.frames[0]}
             yield [held[number] for number in stretch.frames]
+
+
+def _passes(images: Images) -> Iterator[tuple[Source, np.ndarray, list[int]]]:
+    """Cut images into runs that each follow one source forwards.
+
+    Give the source, all of its stamps, and the numbers of the run's frames among them.
+    """
+    for which, rows in itertools.groupby(range(len(images)), images.which.__getitem__):
+        stamps = images.sources[which].stamps()
+        distinct, firsts = np.unique(stamps, return_index=True)
+        numbers = firsts[distinct.searchsorted(images.stamps[list(rows)])]
+        for run in np.split(numbers, 1 + np.flatnonzero(np.diff(numbers) <= 0)):
+            yield images.sources[which], stamps, run.tolist()
 
 
 def _warn(source: Source, cause: str) -> None:
