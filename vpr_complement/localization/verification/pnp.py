@@ -34,6 +34,8 @@ class PnpModel:
     flat: float = 0.25
     """Points are flat if their thickness is under this share of their extent, and small in view if
     that is under this share of their distance."""
+    least_noise: float = 0.5
+    """The landmarks' own errors remain, however well a frame fits them."""
     inflation: float = 2.0
     """Keypoints do not err independently, so a pose is this much less sure than they suggest."""
     viewpoint: float = 2.0
@@ -188,7 +190,11 @@ def covariances(solution: Solution, focal: float, baseline: float) -> tuple[np.n
     common = PNP.common_depth * inverse @ gradients[0]
     inflation = PNP.inflation + PNP.viewpoint * baseline / solution.depth
     of_map = np.repeat(PNP.map_error * inliers.deviations.mean(axis=0, dtype=float), 3)
-    return noise**2 * (inflation**2 * inverse + np.outer(common, common)), np.diag(of_map**2)
+    # Errors that are larger than a detector's own come from the lens, blur or the map, which many
+    # keypoints share. So the noise counts twice, with a pixel as the usual one.
+    return max(noise, PNP.least_noise) ** 4 * (
+        inflation**2 * inverse + np.outer(common, common)
+    ), np.diag(of_map**2)
 
 
 def _squares(residuals: np.ndarray, jacobians: np.ndarray, steps: np.ndarray) -> np.ndarray:
