@@ -74,14 +74,17 @@ class Evaluator:
         """Score a frame, count it and log it."""
         pose_is_right = self._poses.add(frame, self.info.radius, self.info.mounting)
         outcome = dataclasses.replace(self._measured.scorer.score(frame), pose=pose_is_right)
+        settled = self._estimate(self._self_truth.add(frame))
+        # If any frames are settled, the last of them is this one, or it has no hits.
+        worth_showing = self._is_rare_rescue(
+            settled[-1][1] if settled and not frame.truth else outcome
+        )
+        if self.log:  # This comes before the counts, so that a full disk leaves the two alike.
+            self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
         self._measured.count(frame, outcome)
         check = self.truth_check
         check.add(frame.request.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
-        # If any frames are settled, the last of them is this one, or it has no truth.
-        estimates = [Outcome(), *map(self._settle, self._self_truth.add(frame))]
-        worth_showing = self._is_rare_rescue(outcome if frame.truth else estimates[-1])
-        if self.log:
-            self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
+        self._count_settled(settled)
         if frame.answer and (subset := frame.answer.selection.techniques):
             self._changes += self._selected not in ((), subset)
             self._selected = subset
@@ -95,20 +98,23 @@ class Evaluator:
     def finish(self) -> None:
         """Note that the source has been seen to its end."""
         self.finished = True
-        for frame in self._self_truth.flush():
-            self._settle(frame)
+        self._count_settled(self._estimate(self._self_truth.flush()))
         self.staleness.flush()
 
-    def _settle(self, frame: FrameRecord) -> Outcome:
-        """Count a frame that will get no more truth than it has, and give its estimated outcome."""
-        is_measured = bool(frame.truth) and not frame.estimated
-        if self.info.route:
-            self.staleness.add(frame, truth_is_wrong=is_measured and self.truth_check.contradicted)
-        if is_measured:
-            frame = dataclasses.replace(frame, truth=None)
-        outcome = self._estimated.scorer.score(frame)
-        self._estimated.count(frame, outcome)
-        return outcome
+    def _estimate(self, frames: list[FrameRecord]) -> list[tuple[FrameRecord, Outcome]]:
+        """Score frames by their estimated truth, if they have any."""
+        score = self._estimated.scorer.score
+        return [(each, score(each) if each.estimated else Outcome()) for each in frames]
+
+    def _count_settled(self, settled: list[tuple[FrameRecord, Outcome]]) -> None:
+        """Count frames that will get no more truth than they have."""
+        for frame, outcome in settled:
+            is_measured = bool(frame.truth) and not frame.estimated
+            if self.info.route:
+                is_wrong = is_measured and self.truth_check.contradicted
+                self.staleness.add(frame, truth_is_wrong=is_wrong)
+            counted = dataclasses.replace(frame, truth=None) if is_measured else frame
+            self._estimated.count(counted, outcome)
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint."""
