@@ -76,7 +76,7 @@ class SoftAggregation(nn.Module):
     def arrays(self, mean: np.ndarray, axes: np.ndarray) -> dict[str, np.ndarray]:
         """Give what `DinoLast.pool` needs, with the tokens' mean and axes folded in."""
         words, values = self.centres.shape
-        scales = np.repeat(np.float32([1, LEARNING.sharpness]), [values, words])
+        scales = np.repeat(np.array([1, LEARNING.sharpness], np.float32), [values, words])
         projection = axes @ self.projection.detach().numpy() * scales
         bias = np.pad(self.bias.detach().numpy(), (values, 0)) * scales - mean @ projection
         centres, gains = self.centres.detach().numpy(), self._gains().numpy()
@@ -123,7 +123,7 @@ def _train(head: SoftAggregation, tokens: torch.Tensor, neighbours: Neighbours) 
         batch = nn.functional.embedding(rows, tokens.flatten(0, 1)).float()
         optimiser.zero_grad()
         far = torch.from_numpy(neighbours.far[np.ix_(images, images)])
-        contrast(head(batch), far).backward()  # type: ignore[no-untyped-call]
+        contrast(head(batch), far).backward()
         optimiser.step()
 
 
