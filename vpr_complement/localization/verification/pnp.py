@@ -43,7 +43,7 @@ class PnpModel:
     the landmarks, since a corner is then no longer found at the same spot."""
     common_depth: float = 1.0
     """All landmarks may be too near or too far together, by this many of their own deviations."""
-    map_error: float = 3.0
+    map_error: float = 4.0
     """In a view's deviations. Those are measured within a short stretch, and miss slower drift."""
 
 
