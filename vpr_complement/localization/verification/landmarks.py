@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from vpr_complement.core.top_k import distinct
 from vpr_complement.features.matching import match, unit
 from vpr_complement.geometry.bundle_adjustment import Cameras
 from vpr_complement.localization.verification.pnp import (
@@ -32,6 +33,8 @@ class SearchModel:
     """A view is not tried if a known pose explains this share of its clear matches."""
     least_inliers: int = 9
     """Images of another site reach 8."""
+    many_inliers: int = 100
+    """With fewer than this, the best pose is sampled again from all of its views together."""
     neighbours: int = 4
     """A pose is refined with this many of the views that look at the same things."""
 
@@ -86,6 +89,12 @@ class Landmarks:
         ranked = sorted(rows, key=lambda row: -(matches(row).ratios <= SEARCH.clear_ratio).sum())
         for row in ranked[: SEARCH.attempts]:
             attempt(row)
+        if solutions and len(solutions[0].keypoints) < SEARCH.many_inliers:
+            # One view's landmarks may fit a pose that is slightly wrong. Several views' seldom do.
+            views = distinct(solutions[0].inliers.views).tolist()
+            pooled = Correspondences.joined([matched[row] for row in views])
+            if sampled := sample_pose(pooled, focal):
+                keep(refine(sampled[0], Correspondences.joined(list(matched.values())), focal))
         if solutions:  # Retrieval may have missed a look-alike, which must have its chance.
             for row in self.store.rivals[solutions[0].view].tolist():
                 if (
