@@ -194,6 +194,18 @@ def test_a_wrong_focal_length_is_named_and_gives_no_landmarks(site, tmp_path, ca
     assert not FeatureStore(tmp_path / 'map', len(Map(tmp_path / 'map').places)).has_landmarks.any()
 
 
+def test_a_robot_with_a_wrong_focal_length_gets_no_verified_pose(site, tmp_path, caplog):
+    def too_short(info):
+        for index in (0, 4):
+            info['camera_matrix']['data'][index] *= 0.87
+
+    source = with_camera(site / 'beside', tmp_path / 'query', too_short)
+    assert not any(
+        fix and fix.verified for fix in published(site / 'map', source, tmp_path / 'run')
+    )
+    assert 'focal length does not fit' in caplog.text
+
+
 def test_an_interrupted_build_goes_on_from_its_last_stretch(site, tmp_path, monkeypatch):
     totals = []
 

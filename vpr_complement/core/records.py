@@ -162,6 +162,8 @@ class Verification:
     """The keypoints that the best pose or place rests on, as shares of the image's two sides."""
     solvable: bool = False
     """Whether the camera is calibrated, and some of the candidates have landmarks."""
+    miscalibrated: bool = False
+    """Whether the frame fits the landmarks only with another focal length. It then has no fixes."""
 
     @property
     def measurement(self) -> Fix | None:

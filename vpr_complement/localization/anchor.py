@@ -1,5 +1,6 @@
 """The latest verified pose: carrying it by odometry, and weighing the next one against it."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,8 @@ from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose, inverse
 from vpr_complement.geometry.poses import wrap
+
+MISCALIBRATED = "the camera's focal length does not fit the map's landmarks; calibrate it again"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class AnchorModel:
     """The squared Mahalanobis distance within which 99.9% of right poses agree."""
     share_rate: float = 0.2
     """The share of frames that were verified follows about the last five."""
+    miscalibrated: float = 0.15
+    """No pose is verified while this share of those frames ask for another focal length."""
     steady_pitch: float = math.radians(3)
     """The pitch of a camera on wheels has a smaller deviation than this."""
 
@@ -98,6 +103,12 @@ class Anchoring:
         """Whether any frame has had landmarks and a calibration to be solved with."""
         self._verified_share = 0.0
         """Of the latest frames that geometry looked at."""
+        self._miscalibrated_share, self._warned = 0.0, False
+
+    @property
+    def fault(self) -> str:
+        """What is wrong with the camera's calibration, if anything."""
+        return MISCALIBRATED if self._miscalibrated_share >= ANCHOR.miscalibrated else ''
 
     def expected(self, stamp: Stamp, odometry: Pose | None) -> Fix | None:
         """Give the last verified fix, carried on to a frame."""
@@ -115,7 +126,10 @@ class Anchoring:
             self._challenger = None
         if found and found.solvable:
             self._solvable = True
-            verified = self._choose(stamp, odometry, found, carried or trusted)
+            self._weigh_calibration(found)
+            verified = (
+                None if self.fault else self._choose(stamp, odometry, found, carried or trusted)
+            )
             self._verified_share += ANCHOR.share_rate * (bool(verified) - self._verified_share)
             if verified:
                 self._anchor, self._challenger = Anchor(stamp, verified, odometry), None
@@ -129,6 +143,15 @@ class Anchoring:
             return replace(carried, place=trusted.place, confidence=trusted.confidence)
         # A tracked pose is far coarser than a verified one, and knows nothing of roll and pitch.
         return withheld if self._verified_share > 0.5 or self._is_hand_held else trusted
+
+    def _weigh_calibration(self, found: Verification) -> None:
+        """Not every frame shows a wrong focal length, so one that does also holds back the next."""
+        if found.fixes or found.miscalibrated:
+            share = self._miscalibrated_share
+            self._miscalibrated_share += ANCHOR.share_rate * (found.miscalibrated - share)
+            if self._miscalibrated_share > 0.5 and not self._warned:
+                logging.getLogger(__name__).warning('vpr: %s', MISCALIBRATED)
+                self._warned = True
 
     def _choose(
         self, stamp: Stamp, odometry: Pose | None, found: Verification, track: Fix | None

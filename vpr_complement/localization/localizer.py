@@ -86,7 +86,7 @@ class Localizer:
     @property
     def fault(self) -> str:
         """What is wrong with the camera, if anything."""
-        return self._camera.state.fault
+        return self._camera.state.fault or self._anchoring.fault
 
     def observe(
         self,

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from vpr_complement.core.top_k import among
 from vpr_complement.features.extractor import MOST_FEATURES
 from vpr_complement.geometry.bundle_adjustment import project
-from vpr_complement.localization.verification.pnp import Solution
+from vpr_complement.localization.verification.pnp import Solution, focal_error
 from vpr_complement.maps.landmarks.store import FeatureStore
 
 
@@ -25,6 +25,9 @@ class AcceptanceModel:
     """So that many of its deviations must fit in them."""
     share_of_depth: float = 0.03
     """Outdoors, where landmarks are far away, the metres grow to this share of their distance."""
+    focal_error: tuple[float, float] = (0.04, 0.025)
+    """The share by which the focal length may be out, and the largest deviation at which that can
+    be told. A flat wall cannot show it."""
     least_inliers: int = 20
     grid: int = 8
     least_cells: int = 8
@@ -75,6 +78,13 @@ def is_precise(solution: Solution, covariance: np.ndarray, pixels: np.ndarray) -
     return bool(
         is_tight and len(keypoints) >= model.least_inliers and len(cells) >= model.least_cells
     )
+
+
+def is_miscalibrated(solution: Solution, focal: float) -> bool:
+    """Say whether the inliers clearly ask for another focal length, which would shift the pose."""
+    error, deviation = focal_error(solution, focal)
+    most, measurable = ACCEPTANCE.focal_error
+    return deviation <= measurable and abs(error) - 2 * deviation > most
 
 
 def different(solutions: list[Solution]) -> list[Solution]:

@@ -197,6 +197,23 @@ def covariances(solution: Solution, focal: float, baseline: float) -> tuple[np.n
     ), np.diag(of_map**2)
 
 
+def focal_error(solution: Solution, focal: float) -> tuple[float, float]:
+    """Give the share by which the inliers would change the focal length, and its deviation.
+
+    Moving along the optical axis hides most of such an error, but not for near and far landmarks
+    at once.
+    """
+    camera, inliers, noise = solution
+    weights = 1 / np.bincount(inliers.keypoints)[inliers.keypoints]
+    residuals, jacobians = _whitened(camera, inliers, focal)
+    weights /= (1 + (residuals**2).sum(axis=1) / PNP.inlier**2) ** 2  # A view may be displaced.
+    by_focal = _whitened(camera, inliers._replace(rays=2 * inliers.rays), focal)[0] - residuals
+    jacobians = np.concatenate([jacobians, by_focal[:, :, None]], axis=2)
+    hessians, gradients = normal_equations(weights[None], jacobians, residuals)
+    inverse = np.linalg.inv(hessians[0] + 1e-6 * np.eye(7))
+    return float(inverse[6] @ gradients[0]), noise * math.sqrt(inverse[6, 6])
+
+
 def _squares(residuals: np.ndarray, jacobians: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Give the squared errors that are left after each match's step."""
     return ((residuals - (jacobians @ steps[:, :, None])[:, :, 0]) ** 2).sum(axis=1)

@@ -64,12 +64,10 @@ class Verifier:
         rows = np.concatenate([self._rows[starts[each] : starts[each + 1]] for each in candidates])
         chosen = shortlist(store, vectors, rows.tolist(), _MATCHED)
         solvable = [row for row in chosen if camera and store.has_landmarks[row]]
-        if (
-            camera
-            and solvable
-            and (found := self._solve(features, vectors, camera, solvable)).fixes
-        ):
-            return found
+        if camera and solvable:
+            found = self._solve(features, vectors, camera, solvable)
+            if found.fixes or found.miscalibrated:
+                return found
         plain, points = (
             [row for row in chosen if row not in solvable],
             centred(features.pixels, features.size),
@@ -105,6 +103,8 @@ class Verifier:
             others = [other for other in solutions if other is not each]
             verdict = acceptance.judge(each, others, seen, self._store, self.extract.same)
             if verdict is not acceptance.Verdict.REJECTED:
+                if not fixes and acceptance.is_miscalibrated(each, focal):
+                    return Verification(solvable=True, miscalibrated=True)
                 unique = verdict is acceptance.Verdict.UNIQUE
                 inliers = inliers if fixes else usable[each.keypoints]
                 fixes.append(self._fix(each, relative + of_map, camera.mounting, unique))
