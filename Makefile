@@ -1,7 +1,6 @@
 BIN := .venv/bin
-PYTHON ?= python3
-# The release that the tests and the documented figures were run with.
-TORCH ?= torch==2.13.0
+# ONNX Runtime and the ROS wheels have no build for a later Python than .python-version names.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 
 .PHONY: demo test lint bench venv
 
@@ -21,9 +20,9 @@ bench: venv
 
 venv: .venv/installed
 
-.venv/installed: setup.py
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[map,ros,cluster,test,lint]'
+.venv/installed: setup.py .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --editable '.[map,ros,cluster,test,lint]'
 	touch $@
 
 # OpenCV 4's Caffe importer, which the tests check ours against, beside the newest OpenCV.
