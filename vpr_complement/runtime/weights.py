@@ -85,12 +85,14 @@ class HubWeights(Weights):
         """Give their folder in the hub's cache."""
         import huggingface_hub as hub
 
+        # The client takes this from the environment, and crashes on one of more than 24 days.
+        timeout = hub.constants.HF_HUB_ETAG_TIMEOUT = min(hub.constants.HF_HUB_ETAG_TIMEOUT, 3600)
         try:
             with quietly():
                 for name in self._absent():
                     # This fails at once when the hub is out of reach; a download retries for long.
                     address = hub.hf_hub_url(self.repository, name, revision=self.revision)
-                    hub.get_hf_file_metadata(address)
+                    hub.get_hf_file_metadata(address, timeout=timeout)
                 for name in self._FILES:
                     file = hub.hf_hub_download(self.repository, name, revision=self.revision)
         except Exception as error:  # The hub's client lets its HTTP library's errors through.
