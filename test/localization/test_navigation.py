@@ -36,7 +36,7 @@ class Drive:
     def __init__(self, x=10.0, amcl=None, first=True, when_lost=True):
         self.relocalizer, self.options = Relocalizer(ROAD), {'first': first, 'when_lost': when_lost}
         self.stamp, self.driven, self.x, self.sent = 100 * SECOND, 0.0, x, []
-        self.amcl, self.obeys = amcl, True
+        self.amcl, self.obeys, self.techniques = amcl, True, ('hog',)
         self.relocalizer.add_odometry(self.stamp, odometry_at(0))
         self.tell()
 
@@ -57,7 +57,8 @@ class Drive:
             self.roll(speed)
             fix = fix_at(self.x + error, accepted=tracked or verified)
             place = fix.place if view is None else view
-            self.relocalizer.add_answer(self.stamp, Answer(Selection((), ''), place, fix))
+            selection = Selection(self.techniques, '')
+            self.relocalizer.add_answer(self.stamp, Answer(selection, place, fix))
             if verified:
                 self.relocalizer.add_measurement(self.stamp, fix_at(self.x + error))
             self.relocalizer.add_shortlist(self.stamp, listing(*range(fix.place, fix.place + 9)))
@@ -168,6 +169,30 @@ def test_a_sudden_change_of_view_shows_a_kidnap_from_off_the_map():
     drive.go(5)
     drive.x = 70
     assert drive.go(5, verified=True) == 1
+
+
+def test_a_robot_that_is_carried_slowly_from_off_the_map_is_recovered_too():
+    drive = Drive(amcl=Pose(10, 30, 0, 0))
+    for _ in range(30):  # Each frame shares eight of its nine places with the one before.
+        drive.go(1)
+        drive.x += 0.5
+    assert drive.go(5, verified=True) == 1
+
+
+def test_no_pose_is_sent_until_a_carried_robot_has_been_put_down():
+    drive = Drive(amcl=Pose(10, 0, 0, 0))
+    for _ in range(25):
+        drive.x += 0.1
+        assert drive.go(1, verified=True) == 0
+    assert drive.go(5, verified=True) == 1
+    assert drive.amcl.x == pytest.approx(12.5)
+
+
+def test_a_change_of_techniques_in_a_double_is_not_taken_for_a_kidnap():
+    drive = Drive(amcl=Pose(10, 30, 0, 0))
+    drive.go(5)
+    drive.x, drive.techniques = 70, ('hog', 'gem')
+    assert drive.go(50, verified=True) == 0
 
 
 def test_poses_that_contradict_each_other_are_the_ones_that_are_lost():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vpr_complement.core.records import IDENTITY, Answer, Fix, Hypothesis, Pose
+from vpr_complement.core.records import IDENTITY, Answer, Fix, Hypothesis, Pose, TechniqueSet
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.trajectory import LiveTrajectory, starts_over
@@ -54,6 +54,8 @@ class Relocalizer:
         self._uncompared: deque[Sighting] = deque()
         self._delivery: _Delivery | None = None
         self._frame: Stamp = 0
+        self._techniques: TechniqueSet = ()
+        self._shortlist: tuple[Stamp, Hypothesis] | None = None
 
     @property
     def localiser_has_pose(self) -> bool:
@@ -72,6 +74,8 @@ class Relocalizer:
             self._tracked = None
             self._start_afresh()
         self._frame, before, fix = stamp, self._tracked, answer.fix
+        self._techniques = answer.selection.techniques
+        self._examine_view()
         self._tracked = Sighting.of(stamp, answer, self._places)
         if self._tracked:
             # Even a verified fix may owe its place to the track. Only a measurement stands alone.
@@ -82,9 +86,8 @@ class Relocalizer:
 
     def add_shortlist(self, stamp: Stamp, fused: Hypothesis) -> None:
         """Take a frame's fused shortlist."""
-        odometry = self._odometry.at(min(stamp, self._odometry.latest or stamp))
-        if self._view.is_sudden(fused, odometry):
-            self.witness.view_changed(stamp)
+        self._shortlist = stamp, fused
+        self._examine_view()
 
     def add_measurement(self, stamp: Stamp, fix: Fix) -> None:
         """Take a pose that geometry verified from one image."""
@@ -140,6 +143,14 @@ class Relocalizer:
         self._delivery = None
         self._uncompared.clear()
         self.witness.forget()
+
+    def _examine_view(self) -> None:
+        """Look for a change of view once a frame's shortlist and answer have both come."""
+        if self._shortlist and self._shortlist[0] == self._frame:
+            (stamp, fused), self._shortlist = self._shortlist, None
+            odometry = self._odometry.at(min(stamp, self._odometry.latest or stamp))
+            if self._view.has_changed(fused, self._techniques, odometry):
+                self.witness.view_changed(stamp)
 
     def _add(self, sighting: Sighting) -> None:
         if delivery := self._delivery:

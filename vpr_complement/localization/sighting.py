@@ -51,7 +51,11 @@ class Sighting:
 
     def contradicts(self, pose: Pose, leeway: float = 0.0) -> bool:
         """Say whether another pose of the same moment is too far off, given metres of leeway."""
-        fix, limit = self.fix, VERIFIED if self.verified else TRACKED
+        return self.is_beyond(VERIFIED if self.verified else TRACKED, pose, leeway)
+
+    def is_beyond(self, limit: Tolerance, pose: Pose, leeway: float = 0.0) -> bool:
+        """Say whether another pose of the same moment lies outside a tolerance."""
+        fix = self.fix
         metres = max(limit.metres, limit.sigmas * math.sqrt(fix.position_variance)) + leeway
         turn = max(math.radians(limit.degrees), limit.sigmas * math.sqrt(fix.yaw_variance))
         far = math.dist(fix.pose[:2], pose[:2]) > metres

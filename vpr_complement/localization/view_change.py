@@ -1,10 +1,10 @@
-"""Noticing that the robot has been carried off: the view changes at once, and no wheel turns."""
+"""Noticing that the robot has been carried off: the view changes, and no wheel turns."""
 
 import math
 
 import numpy as np
 
-from vpr_complement.core.records import Hypothesis, Pose
+from vpr_complement.core.records import Hypothesis, Pose, TechniqueSet
 from vpr_complement.geometry.poses import headings_agree
 
 _METRES, _TURN = 0.02, math.radians(1)
@@ -15,19 +15,32 @@ In motion, the shortlists of weak techniques change too much for the two to be t
 
 
 class ViewChangeDetector:
-    """Compares each frame's shortlist with the one before."""
+    """Compares each frame's shortlist with the first one since the wheels stopped.
+
+    A robot that is carried or turned by hand sees little change from one frame to the next.
+    """
 
     def __init__(self) -> None:
-        self._before: tuple[np.ndarray, Pose] | None = None
+        self._stopped_at: Pose | None = None
+        self._first: dict[TechniqueSet, np.ndarray] = {}
+        """By the techniques that were fused, since others list other places for the same view."""
 
-    def is_sudden(self, shortlist: Hypothesis, odometry: Pose | None) -> bool:
-        """Take a frame, and say whether its view has changed by more than the motion explains."""
+    def has_changed(
+        self, shortlist: Hypothesis, techniques: TechniqueSet, odometry: Pose | None
+    ) -> bool:
+        """Take a frame, and say whether its view has changed while the wheels stood."""
         if not len(shortlist.places):  # A carried robot may see nothing on the way.
             return False
-        before, self._before = self._before, odometry and (shortlist.places, odometry)
-        if before is None or odometry is None:
+        if not self._stands_at(odometry):
+            self._stopped_at, self._first = odometry, {}
+        first = self._first.setdefault(techniques, shortlist.places)
+        changed = bool(np.isin(shortlist.places, first).mean() < _SHARED)
+        if changed:
+            self._first = {techniques: shortlist.places}
+        return changed
+
+    def _stands_at(self, odometry: Pose | None) -> bool:
+        if odometry is None or (then := self._stopped_at) is None:
             return False
-        places, then = before
         near = math.dist(then[:2], odometry[:2]) <= _METRES
-        still = near and headings_agree(then.yaw, odometry.yaw, _TURN)
-        return bool(still and np.isin(shortlist.places, places).mean() < _SHARED)
+        return near and headings_agree(then.yaw, odometry.yaw, _TURN)

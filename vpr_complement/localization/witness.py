@@ -1,6 +1,7 @@
 """Comparing a localiser's poses with ours, and saying which of the two is lost."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -9,7 +10,7 @@ from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
-from vpr_complement.localization.sighting import Sighting
+from vpr_complement.localization.sighting import Sighting, Tolerance
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Proof:
     """Where the localiser has the robot off our map, the camera may be seeing the double of a
     mapped place, and would be just as sure. The contradiction must then outlast any double."""
     sudden_seconds: float = 3.0
-    """A double comes into view gradually. Poses this soon after a sudden change show a kidnap."""
+    """A robot drives into a double. If its view changed this recently while it stood, it was
+    carried instead."""
     gap_metres: float = 5.0
     """Contradictions that lie further apart than this do not add up."""
     outlier_seconds: float = 3.0
@@ -34,6 +36,9 @@ class Proof:
 
 
 PROOF = Proof()
+_STEADY = Tolerance(0.15, 4.0)
+"""Verified poses that stray further from the wheels' motion show a robot that is still being
+carried. A pose sent then would leave the localiser out, but by too little to be corrected."""
 
 
 class Verdict(Enum):
@@ -82,10 +87,30 @@ class _Dispute:
     erratic: bool
     """Whether it began by contradicting the run before it."""
     sudden: bool = False
-    """Whether it began just after the view changed suddenly."""
+    """Whether it began just after the view changed while the wheels stood."""
     whole: _Tally = field(default_factory=_Tally)
     on_the_map: _Tally = field(default_factory=_Tally)
     """The part during which the localiser had the robot at a mapped place."""
+    recent: deque[Sighting] = field(default_factory=deque)
+    """Its latest poses, as many as span the time that verified ones need."""
+
+    def add(self, sighting: Sighting, *, on_the_map: bool) -> None:
+        self.whole.add(sighting, self.last)
+        if on_the_map:
+            self.on_the_map.add(sighting, self.last)
+        self.last = sighting
+        self.recent.append(sighting)
+        while len(self.recent) > 1 and (
+            sighting.stamp - self.recent[1].stamp >= PROOF.verified_seconds * SECOND
+        ):
+            self.recent.popleft()
+
+    @property
+    def being_carried(self) -> bool:
+        first, last = self.recent[0], self.last
+        if not (last.verified and first.odometry and last.odometry):
+            return False
+        return first.carried(last.stamp, last.odometry).is_beyond(_STEADY, last.fix.pose)
 
     @property
     def consistent(self) -> bool:
@@ -93,6 +118,8 @@ class _Dispute:
 
     @property
     def proven(self) -> bool:
+        if self.being_carried:
+            return False
         no_double = self.sudden or self.whole.metres >= PROOF.unmapped_metres
         return self.on_the_map.proves(self.last.verified) or (self.consistent and no_double)
 
@@ -130,7 +157,7 @@ class Witness:
         self._compared = False
 
     def view_changed(self, stamp: Stamp) -> None:
-        """Note that the view changed all at once, with no motion to explain that."""
+        """Note that the view changed, with no motion to explain that."""
         self._changed_at = stamp
         self._note_sudden()  # A frame's verified pose may come before its shortlist.
 
@@ -140,11 +167,7 @@ class Witness:
         if not sighting.contradicts(theirs, leeway):
             self._agree(sighting)
             return
-        dispute = self._dispute_of(sighting)
-        dispute.whole.add(sighting, dispute.last)
-        if self._is_mapped(theirs, sighting):
-            dispute.on_the_map.add(sighting, dispute.last)
-        dispute.last = sighting
+        self._dispute_of(sighting).add(sighting, on_the_map=self._is_mapped(theirs, sighting))
 
     def _agree(self, sighting: Sighting) -> None:
         self._disputes.pop(False, None)
