@@ -1,7 +1,6 @@
 """Scoring frames as they come, and keeping the run."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ from vpr_complement.core.records import IDENTITY, Pose, TechniqueSet
 from vpr_complement.evaluation.figures import Summary
 from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord, Outcome
+from vpr_complement.evaluation.pictures import PictureChooser
 from vpr_complement.evaluation.poses import PoseCounts
 from vpr_complement.evaluation.recall_counter import restored
 from vpr_complement.evaluation.run_log import VERSION, RunInfo, RunLogWriter
@@ -16,8 +16,9 @@ from vpr_complement.evaluation.self_truth import SelfTruth
 from vpr_complement.evaluation.staleness import Staleness
 from vpr_complement.evaluation.tally import Tally, best_figures
 from vpr_complement.evaluation.truth_check import TruthCheck
+from vpr_complement.evaluation.usage import UsageMeter
 from vpr_complement.geometry.places import Places
-from vpr_complement.maps.map import Map
+from vpr_complement.maps.map import MAP, Map
 
 _CHECKPOINT = 2000
 """Frames. A restart reads at most this many, however long the run."""
@@ -36,14 +37,12 @@ def describe_run(
     }
     radius = place_map.places.radius(scoring.radius)
     route = route and place_map.is_route
-    return RunInfo(place_map.map_id, source, radius, scoring.heading, route, techniques, mounting)
-
-
-def illustrate(place_map: Map, frame: FrameRecord, picture: bytes) -> dict[str, bytes]:
-    """Put a frame's thumbnail beside those of each technique's best place."""
-    best = {name: each.best for name, each in frame.hypotheses.items()}
-    found = {name: place_map.thumbnail(place) for name, place in best.items() if place is not None}
-    return {'': picture, **found}
+    return RunInfo(
+        *(place_map.map_id, source, radius, scoring.heading, route, techniques, mounting),
+        map_path=str(place_map.path),
+        map_bytes=sum((place_map.path / n).stat().st_size for n in MAP.files_in(place_map.path)),
+        camera=place_map.recordings[0].camera if place_map.recordings else '',
+    )
 
 
 class Evaluator:
@@ -58,12 +57,13 @@ class Evaluator:
         self.finished = False
         """Whether the source was seen to its end."""
         self.log: RunLogWriter | None = None
+        self.meter: UsageMeter | None = None
         self._measured, self._estimated = Tally(len(places), window), Tally(len(places), window)
         self._self_truth = SelfTruth(places, info)
         self._selected: TechniqueSet = ()
         self._changes = 0
         self._poses = PoseCounts()
-        self._rescues: Counter[tuple[str, str]] = Counter()
+        self._chooser = PictureChooser(places)
         self.staleness = Staleness(places)
         self.truth_check = TruthCheck(places, places.radius(info.radius))
         self.max_log_size = 0.0
@@ -76,9 +76,8 @@ class Evaluator:
         outcome = dataclasses.replace(self._measured.scorer.score(frame), pose=pose_is_right)
         settled = self._estimate(self._self_truth.add(frame))
         # If any frames are settled, the last of them is this one, or it has no hits.
-        worth_showing = self._is_rare_rescue(
-            settled[-1][1] if settled and not frame.truth else outcome
-        )
+        scored = settled[-1][1] if settled and not frame.truth else outcome
+        worth_showing = pictures and self._chooser.wants(frame, scored, pose_is_right)
         if self.log:  # This comes before the counts, so that a full disk leaves the two alike.
             self.log.append(frame, pictures(frame) if pictures and worth_showing else {})
         self._measured.count(frame, outcome)
@@ -93,6 +92,8 @@ class Evaluator:
             full = 0 < self.max_log_size < self.log.megabytes()
             if full or self._logged % _CHECKPOINT == 0:
                 self.log.checkpoint(self._state(), prune=full)
+        if self.meter and self.meter.count_frame():
+            self._note_usage()
         return outcome
 
     def finish(self) -> None:
@@ -100,6 +101,11 @@ class Evaluator:
         self.finished = True
         self._count_settled(self._estimate(self._self_truth.flush()))
         self.staleness.flush()
+        self._note_usage()
+
+    def _note_usage(self) -> None:
+        if self.log and self.meter and (usage := self.meter.sample()):
+            self.log.note_usage(usage)
 
     def _estimate(self, frames: list[FrameRecord]) -> list[tuple[FrameRecord, Outcome]]:
         """Score frames by their estimated truth, if they have any."""
@@ -124,7 +130,8 @@ class Evaluator:
         self.staleness.restore(state['stretches'])
         self._selected, self._changes = tuple(state['selected']), state['changes']
         self._poses = PoseCounts.restored(state.get('poses', {}))  # Version 1 has none.
-        self._rescues = restored(state['rescues'])
+        self._chooser.rescues = restored(state['rescues'])
+        self._chooser.troubles = restored(state.get('troubles', []))  # As for `estimated`.
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -134,7 +141,8 @@ class Evaluator:
             'selected': self._selected,
             'changes': self._changes,
             'poses': dataclasses.asdict(self._poses),
-            'rescues': list(self._rescues.items()),
+            'rescues': list(self._chooser.rescues.items()),
+            'troubles': list(self._chooser.troubles.items()),
         }
 
     def summary(self) -> Summary:
@@ -157,10 +165,3 @@ class Evaluator:
             'latency_ms': measured.whole.latencies(),
             'recent': recent,
         }
-
-    def _is_rare_rescue(self, outcome: Outcome) -> bool:
-        """Pick the 1st, 2nd, 4th, 8th... frame that one technique rescues for another."""
-        hits = [name for name, hit in outcome.raw.items() if hit]
-        rescues = [(name, other) for name, hit in outcome.raw.items() if not hit for other in hits]
-        self._rescues.update(rescues)
-        return any(self._rescues[rescue].bit_count() == 1 for rescue in rescues)

@@ -13,6 +13,7 @@ from vpr_complement.evaluation.figures import Summary
 from vpr_complement.evaluation.run_log import LOG, TRAJECTORY, RunLog, RunLogWriter
 from vpr_complement.evaluation.staleness import in_words
 from vpr_complement.evaluation.truth_check import check_frames
+from vpr_complement.evaluation.usage import Processes, UsageMeter, this_process
 from vpr_complement.geometry.places import Places
 from vpr_complement.sources import faults
 from vpr_complement.sources.source import Source
@@ -51,10 +52,13 @@ def new_run(out: Path, map_id: int, source: str, *, overwrite: bool) -> Iterator
 
 
 @contextmanager
-def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evaluator]:
+def recording(
+    run: Path, evaluator: Evaluator, places: Places, processes: Processes = this_process
+) -> Iterator[Evaluator]:
     """Keep an evaluator's run, going on from where it stopped if it exists.
 
-    However the block ends, the run is left readable, with its summary.
+    However the block ends, the run is left readable, with its summary. The log notes what
+    the `processes` take.
     """
     if not (run / LOG).exists():
         RUN.check(run, overwrite=False)
@@ -62,6 +66,7 @@ def recording(run: Path, evaluator: Evaluator, places: Places) -> Iterator[Evalu
         if (run / LOG).exists():
             _catch_up(evaluator, RunLog(run))
         evaluator.log = RunLogWriter(run, evaluator.info, places)
+        evaluator.meter = UsageMeter(processes)
         try:
             write_json(run / SUMMARY, evaluator.summary())
             yield evaluator

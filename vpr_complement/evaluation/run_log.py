@@ -27,6 +27,7 @@ from vpr_complement.core.records import (
 )
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.poses import tum_line
+from vpr_complement.evaluation.usage import Usage
 from vpr_complement.geometry.places import Places
 
 VERSION = 3
@@ -50,6 +51,7 @@ _ADDED = ('fix_pose', 'covariance', 'odometry', 'tilt', 'verified', 'passed_over
 """Columns of `frames`. Version 1 has the tables above, and version 2 the first three of these. A
 log is given those that it lacks when it is continued."""
 _STATE = 'CREATE TABLE IF NOT EXISTS state (frame INTEGER NOT NULL, counts TEXT NOT NULL)'
+_USAGE = 'CREATE TABLE IF NOT EXISTS usage (milliseconds REAL, megabytes REAL, processes INTEGER)'
 _PRUNED, _MOST_PRUNED = 0.2, 2000
 _TRAJECTORY_SHARE = 0.05
 """Beside a capped log, a trajectory over this share of the log's size loses its older half."""
@@ -70,6 +72,11 @@ class RunInfo:
     """Each one's `weights` and `descriptor_bytes`, where known."""
     mounting: Pose = IDENTITY
     """The pose of the camera on the base."""
+    map_path: str = ''
+    """As it was given. It may be private, so a page shows only its last part."""
+    map_bytes: int | None = None
+    camera: str = ''
+    """The topic or name of the map's first camera."""
 
 
 @contextmanager
@@ -98,6 +105,7 @@ class RunLogWriter:
             self._database = sqlite3.connect(self._path)
             self._database.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;')
             self._database.execute(_STATE)
+            self._database.execute(_USAGE)
             held = {row[1] for row in self._database.execute('PRAGMA table_info(frames)')}
             if lacking := [name for name in _ADDED if name not in held]:
                 added = ''.join(f'ALTER TABLE frames ADD {name} BLOB;' for name in lacking)
@@ -108,7 +116,7 @@ class RunLogWriter:
         self._trajectory.touch()
 
     def append(self, frame: FrameRecord, pictures: Mapping[str, bytes]) -> None:
-        """Write a frame. Pictures are by technique, for its best place, and '' for the frame."""
+        """Write a frame. Its pictures are as `illustrate` gives them."""
         with _using(self._path), self._database as database:
             row = _frame_row(frame)
             marks = ', '.join('?' * len(row))
@@ -127,6 +135,12 @@ class RunLogWriter:
         if line := tum_line(frame):
             with self._trajectory.open('a') as file:
                 file.write(line)
+
+    def note_usage(self, usage: Usage) -> None:
+        """Keep the latest figures of what the run takes."""
+        with _using(self._path), self._database as database:
+            database.execute('DELETE FROM usage')
+            database.execute('INSERT INTO usage VALUES (?, ?, ?)', usage)
 
     def megabytes(self) -> float:
         """Give the space in use. That of deleted frames is used again."""
@@ -193,10 +207,18 @@ class RunLog:
 
     def checkpoint(self) -> tuple[int, Any]:
         """Give the id of the last frame that a checkpoint has counted, and its counts, if any."""
-        with self._connect() as database:
-            kept = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'state'").fetchone()
-            row = kept and database.execute('SELECT * FROM state').fetchone()
+        row = self._only_row('state')
         return (row[0], json.loads(row[1])) if row else (0, None)
+
+    def usage(self) -> Usage | None:
+        """Give the processor time and memory that the run took, if they were measured."""
+        return Usage(*row) if (row := self._only_row('usage')) else None
+
+    def _only_row(self, table: str) -> Any:
+        """Read a table of at most one row, which an older log may lack."""
+        with self._connect() as database:
+            kept = database.execute('SELECT 1 FROM sqlite_master WHERE name = ?', [table])
+            return kept.fetchone() and database.execute(f'SELECT * FROM {table}').fetchone()
 
     def after(self, frame: int) -> Iterator[FrameRecord]:
         """Read the later frames that were there when the log was opened, in order."""

@@ -70,7 +70,10 @@ class Imported:
         for run in runs:
             details = {**run.info.techniques, **details}
         if right is None:
-            self.info = dataclasses.replace(runs[0].info, source=source, techniques=details)
+            # No map holds the merged techniques, so there is none to launch them with.
+            self.info = dataclasses.replace(
+                runs[0].info, source=source, techniques=details, map_path='', map_bytes=None
+            )
         else:
             identity = zlib.crc32(np.concatenate([[places], *right]).astype('<u4').tobytes())
             map_id = runs[0].info.map_id if runs else identity

@@ -18,8 +18,9 @@ from vpr_complement.core.records import (
     Truth,
 )
 from vpr_complement.core.stamps import Stamp
-from vpr_complement.evaluation.evaluator import Evaluator, Illustrate, illustrate
+from vpr_complement.evaluation.evaluator import Evaluator, Illustrate
 from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.pictures import illustrate
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.localization.verification.verifier import Camera, Verifier
 from vpr_complement.maps.map import Map

@@ -16,11 +16,13 @@ from vpr_complement.core.gate import SELECTOR, DropCounter
 from vpr_complement.core.records import Hypothesis, Pose
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.core.synchronizer import JoinedFrame, StampSynchronizer
-from vpr_complement.evaluation.evaluator import Evaluator, describe_run, illustrate
+from vpr_complement.evaluation.evaluator import Evaluator, describe_run
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.evaluation.outcome import FrameRecord
+from vpr_complement.evaluation.pictures import illustrate
 from vpr_complement.evaluation.run_folder import SUMMARY, recording
 from vpr_complement.evaluation.truth_check import CAUSES
+from vpr_complement.evaluation.usage import launched_nodes
 from vpr_complement.evaluation.witness_filter import WitnessFilter
 from vpr_complement.localization.sighting import Sighting
 from vpr_complement.localization.witness import Witness
@@ -52,7 +54,9 @@ class EvaluatorNode(LeanNode):
         self._evaluator.max_log_size = own.max_log_size
         self._run = run.folder(graph, place_map)
         if self._run:
-            stack.enter_context(recording(self._run, self._evaluator, place_map.places))
+            stack.enter_context(
+                recording(self._run, self._evaluator, place_map.places, launched_nodes)
+            )
             self._camera = AdaptiveSubscription(
                 self, topics.GATED_IMAGE, IMAGE_TYPES, self._on_image, 2, raw=True
             )
