@@ -198,6 +198,13 @@ class Simulator:
         for _ in range(3 * RATE):
             self.step(compose(self.truth, turn), compose(self.odometry, turn))
 
+    def turn_round_by_hand(self, frames):
+        """Turn by 180 degrees with the wheels off the floor. The last frame is yet to be shown."""
+        turn = Pose(0.0, 0.0, 0.0, math.pi / frames)
+        for _ in range(frames - 1):
+            self.step(compose(self.truth, turn), self.odometry)
+        self.truth = compose(self.truth, turn)
+
     def drive(self, drive):
         """Follow a drive, yielding after each frame. The wheels do not see the way to its start."""
         for sample in replace(drive, odometry_start=self.odometry, rate=RATE).samples():

@@ -98,39 +98,53 @@ def test_amcl_has_its_pose_at_boot_with_no_driving_and_no_call(site_map, size, t
     assert right.count(False) <= 1  # A shorter run is the start of the run of 20.
 
 
+def test_a_robot_that_faces_an_unmapped_way_at_boot_gets_no_wrong_pose(site_map, size, tmp_path):
+    """It is carried from spot to spot for as long as AMCL has no pose."""
+    random, spots = np.random.default_rng(3), 0
+    with beside_amcl(site_map(), tmp_path, Pose(16, 0, 0, math.pi)) as robot:
+        robot.boot('navigator')
+        while spots < 20 * size and not robot.initial_poses:
+            robot.truth, robot.light = mapped_spot(random)
+            robot.turn_round_by_hand(1)
+            for _ in range(2 * RATE):
+                robot.stand()
+            spots += 1
+        if robot.initial_poses:
+            robot.until(lambda: robot.correction, robot.stand)
+        print(f'{robot.initial_poses} initial poses at {spots} spots; {robot}')
+        assert is_right(robot) or not robot.initial_poses
+
+
 def kidnap(robot, kind, random):
-    """Carry the robot off, and give the seconds or metres until AMCL has it again, if it does."""
+    """Carry the robot off, and say whether TF has it again soon enough after it is put down."""
     if kind == 'driving':
-        for _ in robot.drive(mapped_stretch(random)):
-            if is_right(robot):
-                break
-        return
-    if kind == 'turned':  # It faces a way that is not mapped, and is turned back by hand.
-        facing = robot.truth
-        robot.turn_round()
-        robot.truth = facing
+        frames = robot.drive(mapped_stretch(random))
     else:
-        robot.truth, robot.light = mapped_spot(random)
-    for _ in range(5 * RATE):
-        robot.stand()
+        frames = (robot.stand() for _ in range(5 * RATE))
+        if kind == 'standing':
+            robot.truth, robot.light = mapped_spot(random)
+        else:  # It faces a way that is not mapped, and is turned back.
+            robot.turn_round()
+            robot.turn_round_by_hand({'turned': 1, 'turned slowly': 3 * RATE}[kind])
+    stamp, driven = robot.stamp, robot.driven
+    for _ in frames:
         if is_right(robot):
             break
+    seconds, metres = (robot.stamp - stamp) / SECOND, robot.driven - driven
+    print(f'{kind}: {seconds:.1f} s and {metres:.1f} m later, {robot}')
+    return is_right(robot) and (metres <= 1 if kind == 'driving' else seconds <= 2)
 
 
 def test_kidnaps_are_recovered_within_a_metre_or_two_seconds(site_map, size, tmp_path):
     random, recovered = np.random.default_rng(2), []
-    kinds = ['standing', 'turned', 'driving', 'standing', 'driving'] * 4
+    kinds = ['standing', 'turned', 'driving', 'standing', 'driving']
+    kinds += ['standing', 'turned slowly', 'driving', 'standing', 'driving']
     with beside_amcl(site_map(), tmp_path, Pose(20, 0, 0, 0)) as robot:
         boot(robot)
-        for kind in kinds[: math.ceil(20 * size)]:
+        for kind in (2 * kinds)[: math.ceil(20 * size)]:
             for _ in range(RATE):
                 robot.stand()
-            stamp, driven = robot.stamp + 3 * SECOND * (kind == 'turned'), robot.driven
-            kidnap(robot, kind, random)
-            seconds, metres = (robot.stamp - stamp) / SECOND, robot.driven - driven
-            in_time = metres <= 1 if kind == 'driving' else seconds <= 2
-            recovered.append(is_right(robot) and in_time)
-            print(f'{kind}: {seconds:.1f} s and {metres:.1f} m later, {robot}')
+            recovered.append(kidnap(robot, kind, random))
     print(f'recovered {sum(recovered)} of {len(recovered)} kidnaps')
     assert recovered.count(False) <= 1
 
@@ -171,6 +185,8 @@ def test_without_a_laser_tf_is_within_ten_centimetres(site_map, size, tmp_path, 
             errors.append(robot.error[0])
             if robot.driven > 150 * size:
                 break
+        driven, recovered = robot.driven, kidnap(robot, 'standing', np.random.default_rng(4))
     median, high = np.percentile(errors, [50, 95])
-    print(f'{robot.driven:.0f} m: median {median:.3f} m, 95th percentile {high:.3f} m')
+    print(f'{driven:.0f} m: median {median:.3f} m, 95th percentile {high:.3f} m')
     assert median <= 0.1
+    assert recovered
