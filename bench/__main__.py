@@ -26,6 +26,7 @@ NAMES += [
     'verification',
     'robustness',
     'report',
+    'decision',
     'live',
     'soak',
 ]

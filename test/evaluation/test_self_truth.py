@@ -147,7 +147,7 @@ def test_uncovered_frames_count_as_misses_and_the_bound_holds_the_real_recall(tm
     )
     assert (run['dataset'], run['tracked_recall_at_1']) == ('run (estimated)', '')
     assert (second['recall_at_1'], second['recall_at_most']) == ('0.35', '0.65')
-    assert '<td>65.0</td>' in (tmp_path / 'report/report.html').read_text()
+    assert 'at most, %">65.0</td>' in (tmp_path / 'report/report.html').read_text()
 
 
 @pytest.mark.parametrize(('has_odometry', 'queries'), [(True, 100), (False, 34)])

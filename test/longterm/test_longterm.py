@@ -1,6 +1,9 @@
 import json
+import re
 import shutil
-from datetime import date
+from datetime import date, timedelta
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +13,10 @@ from scipy import stats
 from support import read_csv, refusal, summary, vpr
 from traversals import START, write_traversal
 
-from vpr_complement.longterm.manifest import PRESET, read_manifest
+from vpr_complement.longterm.manifest import PRESET, Recording, read_manifest
+from vpr_complement.longterm.tables import longterm_tables
 from vpr_complement.longterm.trend import fit_trend
+from vpr_complement.report.ageing_views import verdicts
 from vpr_complement.techniques.methods.hog import Hog
 
 DAYS = [40, -80, 120, 160, -200]
@@ -52,10 +57,46 @@ def test_the_fit_and_its_interval_match_scipy_and_statsmodels():
     theirs = statsmodels.api.OLS(values, statsmodels.api.add_constant(days)).fit()
     assert ours.slope == pytest.approx(1e4 * stats.linregress(days, values).slope)
     assert (ours.low, ours.high) == pytest.approx(1e4 * theirs.conf_int()[1])
-    day = (0.2 - theirs.params[0]) / theirs.params[1]
-    assert (ours.crossing(0.2, date(2020, 1, 1)) - date(2020, 1, 1)).days == round(day)
+    ages = np.arange(round(1.5 * days.max()) + 1)
+    band = theirs.get_prediction(statsmodels.api.add_constant(ages)).conf_int()
+    day = np.ceil((0.3 - theirs.params[0]) / theirs.params[1])
+    assert ours.crossing(0.3) == (day, *(band <= 0.3).argmax(axis=0))
     assert fit_trend([1, 2], [0.5, 0.4]) is fit_trend([3, 3, 3], [0.5, 0.4, 0.3]) is None
-    assert fit_trend([1, 2, 3], [0.5] * 3).crossing(0.2, date(2020, 1, 1)) is None
+    assert fit_trend([1, 2, 3], [0.5] * 3).crossing(0.2) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ('recalls', 'words'),
+    [
+        (
+            [1, 0.8, 0.6, 0.4],
+            r'Renew g, mapped on 2020-01-01, by 2020-07-(19|20)\. .* starts at 100%',
+        ),
+        ([0.9, 0.899, 0.897, 0.896], 'Keep g, mapped on 2020-01-01, until 2021-08-23'),
+        ([0.9, 0.5, 0.95, 0.6], 'no date to renew by yet.* scatter'),
+        ([0.15, 0.12, 0.1, 0.05], 'too poor even when it is fresh'),
+        ([0.9, 0.8], 'A trend takes three queries'),
+    ],
+)
+def test_the_date_to_renew_by_stays_within_reach_of_the_data(recalls, words):
+    """The first line starts at 120%, and the second would reach its floor after 35 years."""
+    start = date(2020, 1, 1)
+    results = [
+        SimpleNamespace(
+            gallery=Recording('g', Path(), start),
+            query=Recording(f'q{n}', Path(), start + timedelta(100 * n)),
+            figures={
+                5: {
+                    'pairs': {},
+                    'techniques': {
+                        'a': {'n': 9, 'recall_at_1': recall, 'calibrated_recall_at_1': recall}
+                    },
+                }
+            },
+        )
+        for n, recall in enumerate(recalls, 1)
+    ]
+    assert re.search(words, verdicts(longterm_tables(results, None))[0])
 
 
 def test_a_known_rate_of_change_is_found_and_each_image_is_described_once(
@@ -83,6 +124,7 @@ def test_a_known_rate_of_change_is_found_and_each_image_is_described_once(
     assert trend(out, gallery='good')['slope'] > usual['slope'] + 5
     assert [row['gallery'] for row in read_csv(out / 'tables/ranking.csv')] == ['good', 'poor']
     assert 'hog on good, at 0.5 m' in printed
+    assert f'Renew good, mapped on {START.date()}, by {usual["crosses_floor"]}.' in printed
     assert '<b>=' not in (out / 'report.html').read_text()
 
     vpr('map', site / 'gallery', '--out', tmp_path / 'map', '--techniques', 'hog', '--spacing', 0.5)

@@ -40,7 +40,7 @@ MISPRINTED = {'calc+hybridnet': 81.4, 'hog+netvlad': 76.8, 'hybridnet+netvlad': 
 CORRIDOR = {
     'hybridnet': 0.901,
     'amosnet': 0.847,
-    'alexnet_vpr': 0.685,
+    'alexnet': 0.685,
     'netvlad': 0.676,
     'cohog': 0.622,
     'hog': 0.477,

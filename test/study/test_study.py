@@ -9,7 +9,6 @@ from scipy import stats
 from vpr_complement import api
 from vpr_complement.fusion.calibration import Calibrator
 from vpr_complement.study.metrics import chance_recall, realised
-from vpr_complement.study.recommendation import choosing
 
 # A robot's installation, which colcon tests, has neither.
 metrics = pytest.importorskip('sklearn.metrics')
@@ -147,28 +146,3 @@ def test_what_calibration_gains_is_not_credited_to_fusing():
 def calibrated_places(matrix):
     calibrator = Calibrator(matrix.shape[1])
     return [calibrator.hypothesis(row).calibrated_best for row in matrix.astype(np.float32)]
-
-
-@pytest.mark.parametrize(
-    ('queries', 'strengths', 'verdict', 'subset', 'words'),
-    [
-        (400, {'a': 2.5, 'b': 2.5, 'c': 0}, 'pair', ('a', 'b'), 'Use a + b'),
-        (800, {'a': 9, 'b': 2}, 'single', ('a',), 'One technique is enough'),
-        (20, {'a': 2.5, 'b': 2.5}, 'thin', ('a', 'b'), 'too thin'),
-        (200, {'a': 3}, 'single', ('a',), 'no pair to compare'),
-        (1, {'a': 3, 'b': 3}, 'thin', ('a', 'b'), 'too thin'),
-    ],
-)
-def test_the_verdict(queries, strengths, verdict, subset, words):
-    recommendation = api.study(api.dataset(*planted(queries, **strengths))).recommendation
-    assert (recommendation.verdict, recommendation.subset) == (verdict, subset)
-    assert words in recommendation.sentence()
-
-
-def test_the_expected_recall_is_from_frames_that_did_not_choose():
-    chooses = choosing(api.dataset(*planted(240, a=0)))
-    lucky = np.where(chooses, 9, 0)
-    recommendation = api.study(api.dataset(*planted(240, a=lucky, b=lucky, c=2))).recommendation
-    assert recommendation.single in (('a',), ('b',))
-    assert recommendation.single_recall.value < 0.1
-    assert recommendation.frames == 120

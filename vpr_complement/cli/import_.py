@@ -3,11 +3,17 @@
 import argparse
 from pathlib import Path
 
+from rich.console import Console
+
 from vpr_complement.cli.scoring import show_run
 from vpr_complement.cli.shared import add_output, add_settings, progress
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.pipeline.offline import import_scores
+from vpr_complement.pipeline.scores import technique_name
+from vpr_complement.report.console import complements_table
+from vpr_complement.study.primary import complements, complements_in_words
+from vpr_complement.study.runs import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='the matrices in which lower is better, comma-separated; alone, all of them',
     )
     parser.add_argument(
+        '--rename',
+        type=renaming,
+        metavar='OLD=NEW,...',
+        help='give techniques other names, as when two inputs hold the same one',
+    )
+    parser.add_argument(
         '--route',
         action=argparse.BooleanOptionalAction,
         help='whether queries and places follow a route; by default, judged from the truth',
@@ -39,6 +51,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, 'localization', LocalizerSettings)
 
 
+def renaming(text: str) -> dict[str, str]:
+    """Read OLD=NEW, comma-separated."""
+    pairs = [[name.strip() for name in pair.split('=')] for pair in text.split(',')]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ValueError
+    return dict(pairs)
+
+
 def run(arguments: argparse.Namespace) -> None:
     """Score the results as if they came frame by frame."""
-    show_run(arguments.out, import_scores(**vars(arguments), progress=progress))
+    result = import_scores(**vars(arguments), progress=progress)
+    if primary := arguments.primary:
+        summary = result.summary
+        primary = primary if primary in summary['techniques'] else technique_name(primary)
+        rows = complements([Run(arguments.out).dataset('', max_size=2)], primary)
+        print(complements_in_words(primary, rows))
+        Console(highlight=False).print(complements_table(rows))
+        summary['pairs'] = {n: p for n, p in summary['pairs'].items() if primary in n.split('+')}
+    show_run(arguments.out, result)

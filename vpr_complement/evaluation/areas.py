@@ -30,6 +30,8 @@ class Areas:
         self.side = max(self.side, 0.25 if places.located else 1.0)
         while len(np.unique(np.floor(self.points / self.side), axis=0)) > _MOST:
             self.side *= 1.2
+        margin = 2 * self.side
+        self._bounds = self.points.min(axis=0) - margin, self.points.max(axis=0) + margin
 
     def position_of(self, places: np.ndarray) -> np.ndarray:
         """Give the x and y of each of these places."""
@@ -38,17 +40,20 @@ class Areas:
         rows, columns = np.divmod(places.astype(int), self._row_length)
         return np.column_stack([columns, -rows]) + 0.5
 
-    def of(self, frame: FrameRecord) -> Area | None:
-        """Give the square that a frame was taken in, by its truth or else by its published pose."""
+    def position(self, frame: FrameRecord) -> tuple[float, float] | None:
+        """Say where a frame was taken, by its truth or else by its published pose."""
         truth, fix = frame.truth, frame.answer.fix if frame.answer else None
         if truth and truth.pose and self._places.located:
             x, y = truth.pose[:2]
         elif truth and len(truth.places):
-            x, y = self.position_of(truth.places)[len(truth.places) // 2]
+            x, y = self.position_of(truth.places)[len(truth.places) // 2].tolist()
         elif fix and fix.accepted:
             x, y = fix.pose[:2]
         else:
             return None
-        if not math.isfinite(x + y):
-            return None
-        return math.floor(x / self.side), math.floor(y / self.side)
+        return (x, y) if math.isfinite(x + y) else None
+
+    def of(self, position: tuple[float, float]) -> Area:
+        """Give the square of a position. One far off the map gets a square at its edge."""
+        column, row = np.floor(np.clip(position, *self._bounds) / self.side).tolist()
+        return int(column), int(row)

@@ -27,7 +27,12 @@ class BenchmarkSettings:
     """The manifest's own single values. A flag of the same name wins."""
 
     techniques: str = setting(','.join(DEFAULT_POOL), 'as for vpr map')
-    floor: float = setting(0.2, 'the least Recall@1 that is of use to you', 0, 1)
+    floor: float | None = setting(
+        None,
+        "the least Recall@1 that is of use to you; by default four fifths of a fresh map's",
+        0,
+        1,
+    )
     exact: bool = setting(False, "the papers' protocol: every frame, fp32, exhaustive search")
     skip_missing: bool = setting(False, 'leave out the recordings that do not exist')
 

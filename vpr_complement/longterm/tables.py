@@ -1,15 +1,18 @@
 """The benchmark's tables. Each is a list of rows with the same keys; None is no value."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from statistics import fmean
 from typing import Any
 
 from vpr_complement.longterm.benchmark import Result
-from vpr_complement.longterm.trend import fit_trend
+from vpr_complement.longterm.trend import Trend, fit_trend
 from vpr_complement.study.tables import Rows
 
 _PAIR_MEASURES = ('fused_recall_at_1', 'mape', 'second_covers_first', 'first_covers_second')
+_TREND = [field.name for field in dataclasses.fields(Trend)]
+_DATES = ('crosses_floor', 'earliest', 'latest', 'horizon_date')
 
 
 def grouped(rows: Rows, *keys: str) -> dict[tuple[Any, ...], Rows]:
@@ -20,8 +23,8 @@ def grouped(rows: Rows, *keys: str) -> dict[tuple[Any, ...], Rows]:
     return groups
 
 
-def longterm_tables(results: Sequence[Result], floor: float) -> dict[str, Rows]:
-    """Give each query's recalls and pairs, the mean recalls, the ranking and the trends."""
+def longterm_tables(results: Sequence[Result], floor: float | None) -> dict[str, Rows]:
+    """Give each query's recalls and pairs, the mean recalls, the ranking, trends and renewal."""
     recalls, pairs = [], []
     for result in results:
         gallery, query = result.gallery, result.query
@@ -44,13 +47,33 @@ def longterm_tables(results: Sequence[Result], floor: float) -> dict[str, Rows]:
                 pairs.append(cell | {'radius': radius, 'technique': name} | measures)
     trends = list(_trends(recalls, 'recall_at_1', floor))
     trends += [row for measure in _PAIR_MEASURES for row in _trends(pairs, measure, floor)]
+    ranking = _ranking(recalls)
     return {
         'recalls': recalls,
         'pairs': pairs,
         'means': _means(recalls, 'gallery', 'technique', 'radius'),
-        'ranking': _ranking(recalls),
+        'ranking': ranking,
         'trends': trends,
+        'renewal': _renewal(trends, [row['gallery'] for row in (*ranking, *recalls)]),
     }
+
+
+def trend_of(row: dict[str, Any]) -> Trend | None:
+    """Give the line of a row of `trends`."""
+    return None if row['slope'] is None else Trend(*(row[key] for key in _TREND))
+
+
+def _renewal(trends: Rows, galleries: Sequence[str]) -> Rows:
+    """Give each gallery the trend of what does best on it, at the smallest radius."""
+    radius = min(row['radius'] for row in trends)
+
+    def preference(row: dict[str, Any]) -> tuple[bool, bool, float]:
+        line = trend_of(row)
+        return bool(line), row['queries'] == 'usual', float(line.at(line.mean_age)) if line else 0
+
+    recalls = [row for row in trends if row['measure'].endswith('recall_at_1')]
+    found = grouped(recalls, 'gallery', 'radius')
+    return [max(found[name, radius], key=preference) for name in dict.fromkeys(galleries)]
 
 
 def _means(recalls: Rows, *keys: str) -> Rows:
@@ -72,7 +95,7 @@ def _ranking(recalls: Rows) -> Rows:
     return [{'rank': rank} | row for rank, row in enumerate(means, 1)]
 
 
-def _trends(table: Rows, measure: str, floor: float) -> Iterator[dict[str, Any]]:
+def _trends(table: Rows, measure: str, floor: float | None) -> Iterator[dict[str, Any]]:
     keys = 'gallery', 'technique', 'radius'
     for values, rows in grouped(table, *keys).items():
         fits = {'all': rows}
@@ -81,12 +104,19 @@ def _trends(table: Rows, measure: str, floor: float) -> Iterator[dict[str, Any]]
         for queries, chosen in fits.items():
             points = [row for row in chosen if row[measure] is not None]
             trend = fit_trend([row['days'] for row in points], [row[measure] for row in points])
-            crossing = None
-            if trend and measure.endswith('recall_at_1'):
-                crossing = trend.crossing(floor, date.fromisoformat(rows[0]['gallery_date']))
-            yield {
+            row = {
                 **dict(zip(keys, values, strict=True)),
                 **{'measure': measure, 'queries': queries, 'n': len(points)},
-                **(vars(trend) if trend else dict.fromkeys(['intercept', 'slope', 'low', 'high'])),
-                'crosses_floor': crossing and crossing.isoformat(),
+                **(vars(trend) if trend else dict.fromkeys(_TREND)),
+                'gallery_date': rows[0]['gallery_date'],
+                'fresh': float(trend.at(0)) if trend else None,
+                **dict.fromkeys(['floor', *_DATES]),
             }
+            if trend and measure.endswith('recall_at_1'):
+                row['floor'], start = trend.floor(floor), date.fromisoformat(row['gallery_date'])
+                for key, age in zip(
+                    _DATES, (*trend.crossing(row['floor']), trend.horizon), strict=True
+                ):
+                    if age is not None and age <= (date.max - start).days:
+                        row[key] = (start + timedelta(age)).isoformat()
+            yield row

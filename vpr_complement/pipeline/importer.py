@@ -3,18 +3,18 @@
 import dataclasses
 import itertools
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError, choices
-from vpr_complement.core.records import MAX_TECHNIQUES, Hypothesis, Pose, Truth
+from vpr_complement.core.records import MAX_TECHNIQUES, Hypothesis, Pose, Truth, normalised
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.evaluation.run_log import RunInfo, RunLog
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.geometry.places import MAX_PLACES, Places
-from vpr_complement.pipeline.scores import Scores
+from vpr_complement.pipeline.scores import Scores, technique_name
 
 _CHECKED = 200
 
@@ -41,7 +41,10 @@ def common_shape(scores: Sequence[Scores], runs: Sequence[RunLog] = ()) -> tuple
 
 
 class Imported:
-    """Frames in the results' own order. Truth is the given one, or else the first run's."""
+    """Frames in the results' own order. Truth is the given one, or else the first run's.
+
+    `rename` gives techniques new names. `distances` may use either name.
+    """
 
     def __init__(
         self,
@@ -50,8 +53,13 @@ class Imported:
         runs: Sequence[RunLog] = (),
         distances: Collection[str] = (),
         source: str = '',
+        rename: Mapping[str, str] | None = None,
     ) -> None:
-        self._scores, self._runs, self._distances = scores, runs, distances
+        self._scores, self._runs = list(scores), runs
+        self._names = [{name: name for name in run.techniques()} for run in runs]
+        """By run: each technique's name here, by its name there."""
+        self._distances = self._rename(rename or {}, set(map(technique_name, distances)))
+        scores = self._scores
         self.queries, places = common_shape(scores, runs)
         self.places = runs[0].places if runs else Places.without_poses(places)
         self.techniques = self._name_techniques()
@@ -67,8 +75,8 @@ class Imported:
         details: dict[str, dict[str, Any]] = {
             each.name: {'weights': [], 'descriptor_bytes': each.descriptor_bytes} for each in scores
         }
-        for run in runs:
-            details = {**run.info.techniques, **details}
+        for run, names in zip(runs, self._names, strict=True):
+            details |= {new: run.info.techniques.get(old, {}) for old, new in names.items()}
         if right is None:
             # No map holds the merged techniques, so there is none to launch them with.
             self.info = dataclasses.replace(
@@ -86,8 +94,8 @@ class Imported:
                 s.name: s.match(query, distances=s.name in self._distances) for s in self._scores
             }
             hypotheses = calibrators.hypotheses(matches)
-            for frame in frames:
-                hypotheses |= frame.hypotheses
+            for frame, names in zip(frames, self._names, strict=True):
+                hypotheses |= {names[name]: each for name, each in frame.hypotheses.items()}
             yield (
                 frames[0].request.stamp if frames else SECOND + query * SECOND // 10,
                 hypotheses,
@@ -95,14 +103,40 @@ class Imported:
                 frames[0].answer.odometry if frames and frames[0].answer else None,
             )
 
+    def technique(self, name: str) -> str:
+        """Give our name for a technique that the user may have written as its file is named."""
+        return name if name in self.techniques else technique_name(name)
+
+    def _rename(self, rename: Mapping[str, str], distances: set[str]) -> set[str]:
+        """Rename techniques, and give the new names of those that are distances.
+
+        Of two with one name, the last of the scores is renamed, or else that of the last run.
+        """
+        given = [each.name for each in self._scores]
+        for old, new in rename.items():
+            known, name = technique_name(old), normalised(new)
+            holders = [names for names in self._names if known in names or old in names]
+            if known in given:
+                index = len(given) - 1 - given[::-1].index(known)
+                self._scores[index] = dataclasses.replace(self._scores[index], name=name)
+            elif holders:
+                holders[-1][old if old in holders[-1] else known] = name
+            else:
+                held = {*given, *itertools.chain(*self._names)}
+                raise VprError(f'--rename names {old}; choices: {choices(held)}')
+        renamed = zip(given, self._scores, strict=True)
+        return (distances - set(given)) | {new.name for old, new in renamed if old in distances}
+
     def _name_techniques(self) -> list[str]:
         origins: dict[str, str] = {}
         named = [(each.name, each.origin) for each in self._scores]
-        named += [(name, str(run.path)) for run in self._runs for name in run.techniques()]
+        for run, names in zip(self._runs, self._names, strict=True):
+            named += [(name, str(run.path)) for name in names.values()]
         for name, origin in named:
             if name in origins:
                 raise VprError(
-                    f'{origin} and {origins[name]} both hold a technique {name}; rename one'
+                    f'{origin} and {origins[name]} both hold a technique {name}; rename one, '
+                    f'as with --rename {name}={name}_2'
                 )
             origins[name] = origin
         if len(origins) > MAX_TECHNIQUES:

@@ -9,7 +9,7 @@ from typing import Any
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.output import keep_apart
 from vpr_complement.core.parallel import Progress, silently
-from vpr_complement.core.records import Truth, normalised
+from vpr_complement.core.records import Truth
 from vpr_complement.core.settings import make_settings, names, refuse_unknown
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.evaluator import Evaluator, describe_run
@@ -106,6 +106,7 @@ def import_scores(
     *,
     truth: Path | str | None = None,
     distances: bool | Collection[str] = (),
+    rename: Mapping[str, str] | None = None,
     route: bool | None = None,
     overwrite: bool = False,
     progress: Progress = silently,
@@ -113,7 +114,8 @@ def import_scores(
 ) -> RunResult:
     """Score matrices, descriptors or runs of the same queries, as if they came frame by frame.
 
-    `distances` names the matrices in which lower is better; True means all of them.
+    `distances` names the matrices in which lower is better; True means all of them. `rename` maps
+    techniques' names to new ones.
     """
     refuse_unknown(settings, SelectorSettings, LocalizerSettings)
     paths, file = list(map(Path, inputs)), Path(truth) if truth else None
@@ -125,9 +127,9 @@ def import_scores(
         raise VprError(f'{paths[0]} holds no truth; give --truth FILE')
     right = read_right_places(file, *common_shape(scores, runs)) if file else None
     lower = [each.name for each in scores] if distances is True else distances or ()
-    imported = Imported(
-        scores, right, runs, list(map(normalised, lower)), ', '.join(map(str, paths))
-    )
+    imported = Imported(scores, right, runs, lower, ', '.join(map(str, paths)), rename)
+    if primary := settings.get('primary'):
+        settings['primary'] = imported.technique(primary)
     info = imported.info if route is None else dataclasses.replace(imported.info, route=route)
     keep_apart(Path(out), *paths, file)
     with new_run(Path(out), info.map_id, info.source, overwrite=overwrite) as folder:

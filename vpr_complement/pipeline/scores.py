@@ -17,6 +17,14 @@ from vpr_complement.techniques.technique import unit
 
 _BENCHMARK_FILES = ('precomputed_data_corrected.npy', 'precomputed_data.npy')
 _DESCRIPTOR_FILES = ('query.npy', 'ref.npy')
+_BENCHMARK_NAMES = {'alexnet_vpr': 'alexnet', 'cohog_python': 'cohog', 'hog_vpr': 'hog'}
+"""VPR-Bench's folders whose techniques we know by another name."""
+
+
+def technique_name(name: str) -> str:
+    """Give our name for someone else's technique."""
+    plain = normalised(name)
+    return _BENCHMARK_NAMES.get(plain, plain)
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ def from_matrix(name: str, matrix: Any, origin: str, latency: float = math.nan) 
         scores = matrix[query].astype(np.float64)
         return Similarities(scores, scores)
 
-    return Scores(normalised(name), origin, (len(matrix), matrix.shape[1]), row, latency)
+    return Scores(technique_name(name), origin, (len(matrix), matrix.shape[1]), row, latency)
 
 
 def from_descriptors(name: str, queries: Any, places: Any, origin: str) -> Scores:
@@ -64,7 +72,7 @@ def from_descriptors(name: str, queries: Any, places: Any, origin: str) -> Score
         return found or Similarities(unscored, unscored)
 
     shape = len(queries), len(places)
-    return Scores(normalised(name), origin, shape, row, descriptor_bytes=places[0].nbytes)
+    return Scores(technique_name(name), origin, shape, row, descriptor_bytes=places[0].nbytes)
 
 
 def find_scores(path: Path, skip: Path | None = None) -> list[Scores]:

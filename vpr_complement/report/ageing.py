@@ -7,27 +7,26 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from vpr_complement.core.cluster import workers
 from vpr_complement.core.output import OutputKind, keep_apart, writing
 from vpr_complement.core.parallel import Progress, silently
 from vpr_complement.longterm.benchmark import Benchmark, work_contents
 from vpr_complement.longterm.manifest import Manifest, read_manifest
-from vpr_complement.longterm.tables import grouped, longterm_tables
-from vpr_complement.longterm.trend import Trend
+from vpr_complement.longterm.tables import grouped, longterm_tables, trend_of
+from vpr_complement.longterm.trend import KEPT_SHARE, LEAST_OF_USE
 from vpr_complement.maps.manifest import Records
+from vpr_complement.report.ageing_views import MEASURES, renewal_in_words, verdicts, views
 from vpr_complement.report.figures import colour, drawing, legend, panel
 from vpr_complement.report.output import PAGE, ReportFiles, page_contents
+from vpr_complement.report.table_view import NOT_RUN
 from vpr_complement.study.tables import Rows
 
 RESULTS = 'longterm.json'
 
 _TITLE = 'How does the map age?'
-_PAIR_TITLES = {
-    'fused_recall_at_1': 'Fused Recall@1',
-    'second_covers_first': "Share of the first's misses that the second gets",
-    'first_covers_second': "Share of the second's misses that the first gets",
-}
+_PAIR_PANELS = ('fused_recall_at_1', 'second_covers_first', 'first_covers_second')
 
 
 def _benchmark_contents(folder: Path) -> Iterator[Path]:
@@ -65,7 +64,7 @@ def run_benchmark(
         with writing(out, BENCHMARK, overwrite=overwrite, resume=True, extend=True) as folder:
             tables = longterm_tables(benchmark.run(folder, out), plan.settings.floor)
             build_ageing_report(plan, benchmark.records, tables).write(folder)
-    return verdicts(tables, plan.settings.floor)
+    return verdicts(tables)
 
 
 def build_ageing_report(
@@ -78,49 +77,36 @@ def build_ageing_report(
     files[RESULTS] = json.dumps({'version': 1, 'weights': weights, **tables}, indent=2).encode()
     pairs = grouped(tables['pairs'], 'technique').values()
     best = max(pairs, key=lambda rows: sum(row['fused_recall_at_1'] for row in rows), default=[])
-    by_age, by_query, of_pair = [], [], []
+    pair, floor = best[0]['technique'] if best else '', manifest.settings.floor
+    by_age, by_query, of_pair = {}, {}, {}
     with drawing():
         for (name, radius), rows in grouped(tables['recalls'], 'technique', 'radius').items():
-            title, stem = f'Recall@1 of {name} at {radius:g} m', f'{name}_{radius:g}m'
-            axes = _by_age(title, rows, 'recall_at_1', trends)
-            by_age.append(files.add_figure(f'age_{stem}', axes))
-            by_query.append(files.add_figure(f'queries_{stem}', _by_query(title, rows)))
+            title, stem = f'Raw Recall@1 of {name} at {radius:g} m', f'{name}_{radius:g}m'
+            by_age[f'age_{stem}'] = _by_age(title, rows, 'recall_at_1', trends)
+            by_query[f'queries_{stem}'] = _by_query(title, rows)
         for (radius,), rows in grouped(best, 'radius').items():
-            for measure, title in _PAIR_TITLES.items():
-                axes = _by_age(f'{title}, at {radius:g} m', rows, measure, trends)
-                of_pair.append(files.add_figure(f'{measure}_{radius:g}m', axes))
+            for measure in _PAIR_PANELS:
+                title = f'{pair} at {radius:g} m:\n{MEASURES[measure].format(*pair.split("+"))}'
+                of_pair[f'{measure}_{radius:g}m'] = _by_age(title, rows, measure, trends)
+        groups = {'age': by_age, 'queries': by_query, 'pair': of_pair}
+        figures = {name: files.add_figures(panels) for name, panels in groups.items()}
+    default = f'{KEPT_SHARE:.0%} of what a fresh map has, and at least {LEAST_OF_USE:.0%}'
     files.add_page(
         'ageing.html',
         manifest=manifest,
         weights=weights,
         tables=tables,
-        verdicts=verdicts(tables, manifest.settings.floor),
-        means=grouped(tables['means'], 'gallery'),
-        pair=best[0]['technique'] if best else '',
-        figures={'age': by_age, 'queries': by_query, 'pair': of_pair},
+        renewals=list(map(renewal_in_words, tables['renewal'])),
+        floor=default if floor is None else f'{floor:.0%}',
+        views=views(tables, pair),
+        figures=figures,
     )
     return files
 
 
-def verdicts(tables: dict[str, Rows], floor: float) -> list[str]:
-    """Say how each technique ages on the best gallery, at the smallest radius."""
-    gallery = (tables['ranking'] or tables['means'])[0]['gallery']
-    wanted = gallery, min(row['radius'] for row in tables['means']), 'recall_at_1', 'all'
-    lines = []
-    for row in grouped(tables['trends'], 'gallery', 'radius', 'measure', 'queries')[wanted]:
-        start = f'{row["technique"]} on {gallery}, at {row["radius"]:g} m:'
-        if row['slope'] is None:
-            lines.append(f'{start} a trend takes three queries, of at least two ages.')
-            continue
-        slope = f'{row["slope"]:+.1f} points per 100 days ({row["low"]:+.1f} to {row["high"]:+.1f})'
-        crossing = f'Recall@1 should be down to {floor:g} by {row["crosses_floor"]}'
-        lines.append(f'{start} {slope}; {crossing if row["crosses_floor"] else "no sure fall"}.')
-    return lines
-
-
 def _by_age(title: str, rows: Rows, measure: str, trends: Rows) -> Axes:
     """Plot a measure against age. Unusual queries are hollow; the fit without them is dashed."""
-    axes, dots = panel(title, 3.2), []
+    axes, dots = panel(title, 2.8), []
     fits = grouped(trends, 'gallery', 'technique', 'radius', 'measure')
     galleries = grouped(rows, 'gallery')
     for index, ((gallery,), own) in enumerate(galleries.items()):
@@ -129,12 +115,17 @@ def _by_age(title: str, rows: Rows, measure: str, trends: Rows) -> Axes:
         unusual = np.array([bool(row['unusual']) for row in own])
         dots += axes.plot(days[~unusual], values[~unusual], 'o', color=ink, markersize=4)
         axes.plot(days[unusual], values[unusual], 'o', color=ink, markersize=4, fillstyle='none')
-        for fit in fits[gallery, own[0]['technique'], own[0]['radius'], measure]:
-            if fit['slope'] is not None:
-                trend = Trend(*(fit[key] for key in ('intercept', 'slope', 'low', 'high')))
-                ends, dashes = [days.min(), days.max()], '-' if fit['queries'] == 'all' else '--'
-                axes.plot(ends, list(map(trend.at, ends)), dashes, color=ink, linewidth=1)
+        ages = np.linspace(0, days.max(), 40)
+        own_fits = fits[gallery, own[0]['technique'], own[0]['radius'], measure]
+        for fit in own_fits:
+            if trend := trend_of(fit):
+                dashes = '-' if fit['queries'] == 'all' else '--'
+                axes.plot(ages, trend.at(ages), dashes, color=ink, linewidth=1)
+                if fit is own_fits[-1]:
+                    band = trend.at(ages, -1), trend.at(ages, 1)
+                    axes.fill_between(ages, *band, color=ink, alpha=0.12, linewidth=0)
     axes.set(xlabel='days from the gallery', ylim=(-0.02, 1.02))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend(axes, dots, [gallery for (gallery,) in galleries])
     return axes
 
@@ -142,13 +133,20 @@ def _by_age(title: str, rows: Rows, measure: str, trends: Rows) -> Axes:
 def _by_query(title: str, rows: Rows) -> Axes:
     """Plot each query's Recall@1 as a bar for each gallery."""
     queries = list(dict.fromkeys(row['query'] for row in sorted(rows, key=lambda r: r['days'])))
-    axes, galleries = panel(title, 3.2), grouped(rows, 'gallery')
+    axes, galleries = panel(title, 3.0), grouped(rows, 'gallery')
     width = 0.8 / len(galleries)
     bars: list[Any] = []
     for index, own in enumerate(galleries.values()):
-        lanes = [queries.index(row['query']) - 0.4 + (index + 0.5) * width for row in own]
-        bars.append(axes.bar(lanes, [r['recall_at_1'] for r in own], width, color=colour(index)))
+        found = {row['query']: row['recall_at_1'] for row in own}
+        lanes = np.arange(len(queries)) - 0.4 + (index + 0.5) * width
+        heights = [found.get(name) or 0 for name in queries]
+        bars.append(axes.bar(lanes, heights, width, color=colour(index)))
+        for name, lane in zip(queries, lanes, strict=True):
+            if not found.get(name):  # Neither has a bar, so words must tell them apart.
+                words = '0%' if name in found else NOT_RUN
+                axes.text(lane, 0.02, words, rotation=90, ha='center', fontsize=7)
     axes.set_xticks(range(len(queries)), [name[-24:] for name in queries], rotation=60, ha='right')
     axes.set_ylim(0, 1)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend(axes, bars, [gallery for (gallery,) in galleries])
     return axes

@@ -1,7 +1,7 @@
 """A run's leading techniques and pairs, for a terminal."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rich import box
@@ -15,6 +15,10 @@ from vpr_complement.evaluation.figures import EstimateFigures, PoseFigures, Sele
 
 _LEADERS = 6
 _LOG_PERIOD = 5.0
+_PAIR_TERMS = (
+    'Fused: from calibrated scores. MAPE: the share that A or B gets right.\n'
+    "B covers A: the share of A's raw misses that B gets right."
+)
 
 
 def fraction(value: float | None) -> str:
@@ -31,7 +35,7 @@ def leaderboard(summary: Summary) -> Group:
         selection = Text(_selection(summary['selected']))
         return Group(*label, Text(_accounting(summary)), selection, poses)
     bound = ['At most'] if estimate else []
-    techniques = _table('Technique', 'Frames', 'Recall@1', *bound, 'Calibrated', 'ms')
+    techniques = _table('Technique', 'Frames', 'Raw Recall@1', *bound, 'Calibrated', 'ms')
     for name, row in _leaders(summary['techniques'], 'recall_at_1', 2 * _LEADERS):
         recalls = (
             fraction(row['recall_at_1']),
@@ -41,14 +45,35 @@ def leaderboard(summary: Summary) -> Group:
         cost = summary['latency_ms'].get(name)
         latency = '-' if cost is None else f'{cost:.1f}'
         techniques.add_row(name, str(row['n']), *recalls, latency)
-    pairs = _table('Pair', 'Frames', 'Fused', *bound, 'MAPE', 'Complementarity')
+    pairs = _table('A+B', 'Frames', 'Fused', *bound, 'Raw MAPE', 'B covers A', 'A covers B')
     for name, row in _leaders(summary['pairs'], 'fused_recall_at_1', _LEADERS):
         recalls = fraction(row['fused_recall_at_1']), *_upper_bound(row), fraction(row['mape'])
-        covered = ' / '.join(map(fraction, row['complementarity'].values()))
-        pairs.add_row(name, str(row['n']), *recalls, covered)
-    tables = [techniques, pairs] if summary['pairs'] else [techniques]
+        pairs.add_row(
+            name, str(row['n']), *recalls, *map(fraction, row['complementarity'].values())
+        )
+    tables = [techniques, pairs, Text(_PAIR_TERMS, 'dim')] if summary['pairs'] else [techniques]
     selection = Text(_selection(summary['selected']), 'bold')
     return Group(*label, *tables, Text(_accounting(summary)), selection, poses)
+
+
+def complements_table(rows: Iterable[Mapping[str, Any]]) -> Table:
+    """Lay out what complements a primary technique."""
+    table = _table(
+        'Candidate', 'Misses', 'Gets right', '95% interval', 'Surely behind', 'Fused gain'
+    )
+    for row in rows:
+        low, high, gain = (
+            row[key] for key in ('complementarity_low', 'complementarity_high', 'fused_gain')
+        )
+        table.add_row(
+            row['other'],
+            str(row['misses']),
+            fraction(row['complementarity']),
+            '-' if low is None else f'{low:.2f} to {high:.2f}',
+            {True: 'yes', False: 'no', None: '-'}[row['told_apart']],
+            '-' if gain is None else f'{gain:+.3f}',
+        )
+    return table
 
 
 def estimate_in_words(estimate: EstimateFigures) -> str:
@@ -80,7 +105,7 @@ def poses_in_words(poses: PoseFigures) -> str:
 
 
 class LiveBoard:
-    """Redraws the table on a terminal. Into a pipe or a log, it prints one every few seconds."""
+    """Redraws the table on a terminal. Into a pipe or a log, it only counts the frames."""
 
     def __init__(self, frames: int) -> None:
         self._total, self._frames = frames, 0
@@ -108,12 +133,12 @@ class LiveBoard:
     def show(self, summary: Summary) -> None:
         """Show the latest figures."""
         seen = summary['frames'] + summary['dropped']
-        board = Group(leaderboard(summary), Text(f'Frame {seen} of {self._total}', 'dim'))
+        count = Text(f'Frame {seen} of {self._total}', 'dim')
         if self._console.is_terminal:
-            self._live.update(board, refresh=True)
+            self._live.update(Group(leaderboard(summary), count), refresh=True)
         elif time.monotonic() - self._printed > _LOG_PERIOD:
             self._printed = time.monotonic()
-            self._console.print(board)
+            self._console.print(count)
 
 
 def _table(name: str, *figures: str) -> Table:

@@ -1,19 +1,23 @@
-"""A report's files: a page that needs nothing else, its tables as CSV, and its figures."""
+"""A report's files: a page that needs nothing else, its tables, and its figures."""
 
 import base64
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.axes import Axes
 
 from vpr_complement.core.files import atomically
 from vpr_complement.core.output import OutputKind
-from vpr_complement.report.figures import svg
+from vpr_complement.report.figures import saved
+from vpr_complement.report.latex import tabular
+from vpr_complement.report.table_view import TEXT, TableView
+from vpr_complement.study.recommendation import in_words, milliseconds
 from vpr_complement.study.tables import Rows
 
 PAGE = 'report.html'
@@ -21,40 +25,72 @@ PAGE = 'report.html'
 _POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def page_contents(folder: Path, title: str, tables: str) -> Iterator[Path]:
-    """List the files of a report, if its page is ours: one with our title and content policy."""
+def page_contents(folder: Path, title: str, unlinked: str) -> Iterator[Path]:
+    """List the files of a report, if its page is ours: one with our title and content policy.
+
+    They are those that the page links to. A page of 0.2.0 has no links: its tables are the
+    `unlinked` ones, and its figures are those that it shows.
+    """
     page = (folder / PAGE).read_bytes()
-    if _POLICY in page and f'<title>{title}</title>'.encode() in page:
-        yield folder / PAGE
-        yield from (folder / f'tables/{name}.csv' for name in tables.split())
-        # Our figures and selection files are those that the page itself shows or names.
+    if _POLICY not in page or f'<title>{title}</title>'.encode() not in page:
+        return
+    yield folder / PAGE
+    names = re.findall(rb'<a href="((?:tables|figures)/\w[\w.+-]*)"', page)
+    if not names:
+        yield from (folder / f'tables/{name}.csv' for name in unlinked.split())
         shown = set(re.findall(rb'svg\+xml;base64,([^"]*)', page))
         figures = folder.glob('figures/*.svg')
         yield from (file for file in figures if base64.b64encode(file.read_bytes()) in shown)
-        names = re.findall(rb'<code>(selection(?:_\d+)?\.yaml)</code>', page)
-        yield from (folder / name.decode() for name in names)
+    names += re.findall(rb'<code>(selection(?:_\d+)?\.yaml)</code>', page)
+    yield from (folder / name.decode() for name in names)
 
 
 _TABLES = 'datasets techniques recall_at_n pairs sets complementarity bounds mape poses'
 REPORT = OutputKind('report', PAGE, lambda folder: page_contents(folder, 'Which pair?', _TABLES))
 
 
+class Panel(NamedTuple):
+    """A figure, as the page shows it."""
+
+    name: str
+    title: str
+    svg: bytes
+
+
 class ReportFiles(dict[str, bytes]):
     """The content of each file, by its path."""
 
+    def __init__(self, *, linked: bool = True) -> None:
+        """A page that is not `linked` is for a notebook, and has no files beside it."""
+        super().__init__()
+        self.linked = linked
+
     def add_tables(self, tables: dict[str, Rows]) -> None:
-        """Add those that have rows."""
+        """Add those that have rows, as CSV."""
         self.update({f'tables/{name}.csv': _csv(rows) for name, rows in tables.items() if rows})
 
-    def add_figure(self, name: str, axes: Axes) -> tuple[str, bytes]:
-        """Add a panel, and give its title and content for the page."""
-        self[f'figures/{name}.svg'] = content = svg(axes)
-        return axes.get_title('left'), content
+    def add_latex(self, view: TableView) -> str:
+        """Add a table that the page shows, and give its path. The page itself calls this."""
+        self[path := f'tables/{view.name}.tex'] = tabular(view).encode()
+        return path
+
+    def add_figures(self, panels: Mapping[str, Axes]) -> list[Panel]:
+        """Add panels by their names, as SVG and as PDF."""
+        for name, axes in panels.items():
+            for kind in ('svg', 'pdf') if self.linked else ('svg',):
+                self[f'figures/{name}.{kind}'] = saved(axes, kind)
+        return [
+            Panel(name, axes.get_title('left'), self[f'figures/{name}.svg'])
+            for name, axes in panels.items()
+        ]
+
+    def render(self, template: str, **values: Any) -> str:
+        """Fill in a page."""
+        return _environment().get_template(template).render(files=self, **values)
 
     def add_page(self, template: str, **values: Any) -> None:
-        """Add the page."""
-        page = _environment().get_template(template).render(**values)
-        self[PAGE] = page.encode(errors='replace')  # A path need not be valid UTF-8.
+        """Add the page. A path in it need not be valid UTF-8."""
+        self[PAGE] = self.render(template, **values).encode(errors='replace')
 
     def write(self, out: Path) -> None:
         """Write the files."""
@@ -75,6 +111,7 @@ def _csv(rows: Rows) -> bytes:
     return text.getvalue().encode(errors='replace')
 
 
+@cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -83,12 +120,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters['base64'] = lambda content: base64.b64encode(content).decode()
-    environment.filters['figure'] = lambda value, spec='': (
-        '\N{EN DASH}' if value is None else format(value, spec)
-    )
-    environment.filters['percent'] = lambda value: (
-        '\N{EN DASH}' if value is None else f'{100 * value:.1f}'
-    )
-    environment.filters['unpinned'] = lambda weights: re.sub('@[0-9a-f]+', '', weights)
+    environment.globals['TEXT'] = TEXT
+    environment.filters |= {
+        'base64': lambda content: base64.b64encode(content).decode(),
+        'figure': format,
+        'with_unit': lambda title: re.sub(r' (\S\S?)$', '\N{NO-BREAK SPACE}\\1', title),
+        'in_words': in_words,
+        'milliseconds': milliseconds,
+    }
     return environment

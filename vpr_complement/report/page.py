@@ -1,46 +1,65 @@
-"""The report of which pair to use."""
+"""The report: what to run, what a robot gets and where it fails, and the study behind that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from vpr_complement.core.output import keep_apart, writing
-from vpr_complement.core.records import normalised
 from vpr_complement.evaluation.figures import EstimateFigures, PoseFigures
-from vpr_complement.report import figures
+from vpr_complement.report import figures, study_views
 from vpr_complement.report.console import estimate_in_words
-from vpr_complement.report.output import REPORT, ReportFiles
+from vpr_complement.report.deployment import Deployment, deployments, last_part, pose_row, usage_row
+from vpr_complement.report.notebook import framed
+from vpr_complement.report.output import PAGE, REPORT, ReportFiles
 from vpr_complement.report.rescues import find_rescues
+from vpr_complement.report.site import Site
+from vpr_complement.report.study import Study
 from vpr_complement.study.dataset import Dataset
-from vpr_complement.study.recommendation import Recommendation, common_techniques, recommend
-from vpr_complement.study.runs import Run, dataset_names, learn_weights
-from vpr_complement.study.tables import Rows, all_tables
+from vpr_complement.study.recommendation import Recommendation
+from vpr_complement.study.runs import Run, dataset_names
+from vpr_complement.study.tables import Rows
 
-SELECTION = 'selection.yaml'
 _NO_TRUTH = (
     'No run has truth, or enough verified poses to estimate it, so the techniques cannot be '
     'compared; this is what a robot would get.'
 )
+_PICTURE_BYTES = 8_000_000
+"""For all runs together. In the page they take a third more."""
 
 
-class ReportResult(NamedTuple):
-    """What a report found. There is no recommendation if no run can be scored."""
+@dataclass(frozen=True)
+class ReportResult:
+    """What a report found. There is no study if no run can be scored."""
 
-    recommendation: Recommendation | None
+    study: Study | None
     poses: dict[str, PoseFigures]
     """By run."""
     estimates: dict[str, EstimateFigures]
     """By run, for those that have no truth but some poses of their own."""
+    deployments: list[Deployment]
+    """One for each map."""
+    page: bytes = field(repr=False)
+
+    @property
+    def recommendation(self) -> Recommendation | None:
+        """What to run."""
+        return self.study.recommendation if self.study else None
 
     def sentence(self) -> str:
-        """Give the report's first sentence."""
-        return self.recommendation.sentence() if self.recommendation else _NO_TRUTH
+        """Give the report's first sentences."""
+        return self.study.sentence() if self.study else _NO_TRUTH
+
+    def _repr_html_(self) -> str:
+        return framed(self.page.decode())
 
 
 def report(
     runs: Sequence[Path | str],
     out: Path | str,
     *,
+    primary: str | None = None,
+    latency_budget: float = 0.0,
     radius: float | None = None,
     heading: float | None = None,
     radii: Sequence[float] = (),
@@ -55,139 +74,75 @@ def report(
     }
     keep_apart(Path(out), *paths)
     with writing(Path(out), REPORT, overwrite=overwrite) as folder:
-        files, recommendation = ReportFiles(), None
+        scored = {name: run for name, run in named.items() if run.can_be_scored()}
+        datasets = {name: run.dataset(name, max_techniques, radii) for name, run in scored.items()}
+        files, study, launches, values = ReportFiles(), None, [], {}
+        if datasets:
+            study = Study(list(datasets.values()), primary, latency_budget)
+            launches = deployments(list(scored.values()), study.datasets, study.recommendation)
+            files.update({each.file: each.selection.to_yaml().encode() for each in launches})
+            values = _add_study(files, study, list(scored.values()))
         poses = {name: run.poses() for name, run in named.items()}
-        files.add_tables({'poses': [_pose_row(*each) for each in poses.items()]})
-        with figures.drawing():
-            drawn = (
-                figures.trajectory(name, run.log.places, run.trajectory())
-                for name, run in named.items()
-            )
-            plots = [
-                files.add_figure(f'{n}_poses', axes) for n, axes in enumerate(drawn, 1) if axes
-            ]
         estimates = {name: run.estimate for name, run in named.items() if run.estimate}
-        notes = {name: estimate_in_words(each) for name, each in estimates.items()}
-        values = {'poses': poses, 'trajectories': plots, 'estimates': notes}
-        if scored := {name: run for name, run in named.items() if run.can_be_scored()}:
-            datasets = [run.dataset(name, max_techniques, radii) for name, run in scored.items()]
-            recommendation = _add_study(files, list(scored.values()), datasets, values)
-        else:
-            files.add_page('unscored.html', sentence=_NO_TRUTH, **values)
+        files.add_page(
+            'page.html',
+            study=study,
+            no_truth=_NO_TRUTH,
+            deployments=launches,
+            estimates={name: estimate_in_words(each) for name, each in estimates.items()},
+            **_add_robot(files, named, poses, datasets, study),
+            **values,
+        )
         files.write(folder)
-    return ReportResult(recommendation, poses, estimates)
+    return ReportResult(study, poses, estimates, launches, files[PAGE])
 
 
-def _pose_row(name: str, poses: Mapping[str, Any]) -> dict[str, Any]:
-    errors = {
-        f'{kind}_{unit}': (poses[f'error_{unit}'] or {}).get(kind)
-        for kind in ('rmse', 'median')
-        for unit in ('metres', 'degrees')
+def _add_robot(
+    files: ReportFiles,
+    runs: dict[str, Run],
+    poses: dict[str, PoseFigures],
+    datasets: dict[str, Dataset],
+    study: Study | None,
+) -> dict[str, Any]:
+    """Add the poses, the usage and the maps of the runs, and give the page's values for them."""
+    subset = study.recommendation.subset if study else ()
+    drawn = {name: run for name, run in runs.items() if run.info.map_path or run.log.places.located}
+    sites = [
+        Site(name, run, datasets.get(name), subset, _PICTURE_BYTES // len(drawn))
+        for name, run in drawn.items()
+    ]
+    sites = [site for site in sites if site.squares]
+    tables: dict[str, Rows] = {
+        'poses': [pose_row(*each) for each in poses.items()],
+        'usage': [usage_row(*each) for each in runs.items()],
+        'areas': [row for site in sites for row in site.rows()],
     }
-    return (
-        {'dataset': name} | {k: v for k, v in poses.items() if not k.startswith('error')} | errors
-    )
-
-
-def _add_study(
-    files: ReportFiles, runs: Sequence[Run], datasets: Sequence[Dataset], values: Mapping[str, Any]
-) -> Recommendation:
-    recommendation, tables = recommend(datasets), all_tables(datasets)
-    builder = _PageBuilder(files, tables, recommendation)
-    tables['mape'] = _mape_by_dataset(tables['pairs'])
     files.add_tables(tables)
-    selections = builder.add_selections(runs, datasets)
+    located = [name for name, run in runs.items() if run.log.places.located and len(run.log)]
+    return {
+        'robot': study_views.of_robot(tables, located) if located else None,
+        'sites': [
+            (site, study_views.areas(number, site.name, site.to_record()))
+            for number, site in enumerate(sites, 1)
+        ],
+    }
+
+
+def _add_study(files: ReportFiles, study: Study, runs: Sequence[Run]) -> dict[str, Any]:
+    """Add the study's tables and figures, and give the page's values for them."""
+    tables, recommendation = study.tables, study.recommendation
+    files.add_tables(tables)
     with figures.drawing():
-        sections = [
-            builder.section(n, *each) for n, each in enumerate(zip(runs, datasets, strict=True), 1)
-        ]
-        by_primary, bounds = builder.paper_figures([data.name for data in datasets])
-    common = common_techniques(datasets)
-    files.add_page(
-        'page.html',
-        recommendation=recommendation,
-        left_out=sorted({name for data in datasets for name in data.techniques} - set(common)),
-        selections=selections,
-        sections=sections,
-        by_primary=by_primary,
-        bounds=bounds,
-        tables=tables,
-        **values,
-    )
-    return recommendation
-
-
-class _PageBuilder:
-    def __init__(
-        self, files: ReportFiles, tables: dict[str, Rows], recommendation: Recommendation
-    ) -> None:
-        self._tables, self._recommendation = tables, recommendation
-        self.files = files
-
-    def add_selections(
-        self, runs: Sequence[Run], datasets: Sequence[Dataset]
-    ) -> list[tuple[str, str]]:
-        """Write a selection file for each map. The first run's map gets the plain name."""
-        maps: dict[int, list[int]] = {}
-        for index, run in enumerate(runs):
-            maps.setdefault(run.info.map_id, []).append(index)
-        written: list[tuple[str, str]] = []
-        for map_id, indices in maps.items():
-            name = f'selection_{map_id}.yaml' if written else SELECTION
-            saved = learn_weights([runs[index] for index in indices], self._recommendation.subset)
-            self.files[name] = saved.to_yaml().encode()
-            written.append((name, ', '.join(datasets[index].name for index in indices)))
-        return written
-
-    def section(self, number: int, run: Run, data: Dataset) -> dict[str, Any]:
-        """Gather one data set's part of the page."""
-        subset = self._recommendation.pair or self._recommendation.single
-        rows = {name: self._where(name, 'dataset', data.name) for name in self._tables}
-        panels = {
-            'matrix': figures.matrix(data, rows['complementarity']) if rows['pairs'] else None,
-            'recall_against_cost': figures.recall_against_cost(rows['techniques'], rows['pairs']),
-            'route': figures.route(data, subset),
-            'misses': figures.failures(data),
-            'selection': figures.selections(data),
-            'precision_recall': figures.precision_recall(data),
+        panels = {group: files.add_figures(each) for group, each in study.panels()}
+    chosen, shown = '+'.join(recommendation.subset), recommendation.pair or recommendation.subset
+    sections = [
+        {
+            'name': data.name,
+            'source': last_part(data.info.source) if data.info.map_path else '',
+            'views': study_views.of_dataset(number, data, tables, chosen),
+            'figures': panels[str(number)],
+            'rescues': find_rescues(data, run.log.pictures(), shown),
         }
-        for axes in filter(None, panels.values()) if data.estimated else ():
-            axes.set_title(f'{axes.get_title("left")} (estimated)', loc='left')
-        stem = f'{number}_{normalised(data.name)[-40:]}'
-        drawn = [
-            self.files.add_figure(f'{stem}_{name}', axes) for name, axes in panels.items() if axes
-        ]
-        return {
-            'data': data,
-            'rows': rows,
-            'figures': drawn,
-            'rescues': find_rescues(data, run.log.pictures(), subset),
-        }
-
-    def paper_figures(self, datasets: list[str]) -> tuple[list[Any], list[Any]]:
-        """Draw Figures 3 and 4, and Figure 5, with a panel for each primary technique."""
-        by_primary, bounds = [], []
-        for name in sorted({row['primary'] for row in self._tables['bounds']}):
-            panel = figures.complementarity(
-                name, self._where('complementarity', 'primary', name), datasets
-            )
-            by_primary.append(self.files.add_figure(f'complementarity_{name}', panel))
-            bounds.append(
-                self.files.add_figure(
-                    f'bounds_{name}', figures.bounds(name, self._where('bounds', 'primary', name))
-                )
-            )
-        return by_primary, bounds
-
-    def _where(self, table: str, key: str, value: str) -> Rows:
-        return [row for row in self._tables[table] if row.get(key) == value]
-
-
-def _mape_by_dataset(pairs: Rows) -> Rows:
-    """Lay MAPE out as the paper's Table II: a row for each pair, a column for each data set."""
-    blank = {f'mape on {row["dataset"]}': None for row in pairs}
-    rows: dict[str, dict[str, Any]] = {}
-    for row in pairs:
-        entry = rows.setdefault(row['techniques'], {'techniques': row['techniques'], **blank})
-        entry[f'mape on {row["dataset"]}'] = row['mape']
-    return [rows[name] for name in sorted(rows)]
+        for number, (run, data) in enumerate(zip(runs, study.datasets, strict=True), 1)
+    ]
+    return {'views': study.views(), 'panels': panels, 'sections': sections}

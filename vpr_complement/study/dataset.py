@@ -29,6 +29,12 @@ def site_radii(places: Places, radius: float | None) -> list[float]:
     return sorted({radius, *((5.0, 25.0) if road else (radius / 2, radius * 2.5))})
 
 
+def usual_period(stamps: np.ndarray, numbers: np.ndarray, info: RunInfo) -> float:
+    """Give the usual seconds from one frame to the next; 0 for an import, which invents stamps."""
+    steps = np.diff(stamps) / np.diff(numbers) / SECOND
+    return max(0.0, float(np.median(steps))) if info.map_path and len(steps) else 0.0
+
+
 class Dataset:
     """Rows are the scored frames, in order. Columns are techniques, or sets."""
 
@@ -67,6 +73,7 @@ class Dataset:
             raise VprError(f'the run {name} holds no frame with both truth and an answer')
         columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         self.frame = columns['frame']
+        self.frame_period = usual_period(columns['stamp'], self.frame, info)
         self.uncovered = columns['uncovered']
         """By query: whether it counts as a miss for want of a pose of the robot's own."""
         self.position, self.standing = columns['position'], columns['standing']
@@ -131,6 +138,7 @@ class Dataset:
         heading = math.radians(self.info.heading)
         return {
             'frame': number,
+            'stamp': frame.request.stamp,
             'uncovered': frame.uncovered,
             'position': pose[:2],
             'standing': self._stands(frame),

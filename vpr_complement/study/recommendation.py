@@ -1,159 +1,200 @@
-"""Which pair? Chosen on half of the frames, and measured on the other half."""
+"""What to run, how good it will be, and whether recording more could change that."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TechniqueSet
+from vpr_complement.study.choice import MODEL, Candidates, stretch_of
 from vpr_complement.study.dataset import Dataset
 from vpr_complement.study.statistics import Estimate, difference_interval, recall_interval
 
-_STRETCHES = 12
-_ENOUGH_FRAMES = 30
-_WORTH_RUNNING = 0.02
-"""A second technique that surely adds less recall than this is not worth its cost."""
+TOLERANCE = 0.02
+"""A choice is settled once nothing could be better by more recall than this, after its cost."""
+
+
+class Option(NamedTuple):
+    """A technique or a pair, measured on all frames. Recalls are calibrated."""
+
+    subset: TechniqueSet
+    frames: int
+    recall: float
+    lead: Estimate | None
+    """Over the choice, on the frames that both answered."""
+    cost: float | None
+    """Milliseconds of one core a frame."""
+    more_frames: int
+    """How many more would settle that it is no better than the choice; 0 if that is settled."""
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """Recalls are means over the data sets, on frames that had no part in the choice."""
+    """The choice. Recalls are means over the data sets."""
 
-    verdict: Literal['pair', 'single', 'thin']
-    pair: TechniqueSet | None
-    single: TechniqueSet
-    pair_recall: Estimate | None
-    single_recall: Estimate | None
-    gain: Estimate | None
+    subset: TechniqueSet
+    """What to run."""
+    recall: Estimate | None
+    """Cross-validated: each stretch is answered by what the other stretches would choose."""
+    cost: float | None
     frames: int
-    pair_cost: float | None
-    single_cost: float | None
+    options: list[Option]
+    """The choice, and then the other candidates, best first."""
+    frame_period: float | None = None
+    """Seconds between frames, if the runs are of recordings."""
     coverage: float | None = None
     """If any run is scored by the robot's own poses: the least share of frames that they cover."""
 
     @property
-    def subset(self) -> TechniqueSet:
-        """What to run."""
-        return self.single if self.verdict == 'single' or self.pair is None else self.pair
+    def pair(self) -> TechniqueSet | None:
+        """The best pair, whether or not it is worth running."""
+        return next((each.subset for each in self.options if len(each.subset) == 2), None)
+
+    @property
+    def rivals(self) -> list[Option]:
+        """The candidates that could still turn out to be better, the likeliest first."""
+        return [each for each in self.options if each.more_frames]
 
     def sentence(self) -> str:
-        """Say it."""
+        """Say what to run, and what to expect of it."""
+        return ' '.join(filter(None, [self.label(), f'{self.advice()}.', self.expectation()]))
+
+    def label(self) -> str:
+        """Say that the figures are estimates, if they are."""
         if self.coverage is None:
-            return self._finding()
-        caveat = (
-            ' The other frames count as misses, so a recall may be up to '
-            f'{100 * (1 - self.coverage):.0f} points higher.'
-        )
-        label = f'Estimated without truth, from poses for {self.coverage:.1%} of the frames.'
-        return f'{label} {self._finding()}{caveat * (self.coverage < 0.995)}'
+            return ''
+        return f'Estimated without truth, from poses for {self.coverage:.1%} of the frames.'
 
-    def _finding(self) -> str:
-        single = f'{self.single[0]} alone'
-        if self.single_recall is None:
-            return (
-                f'The evidence is too thin to recommend anything: {self.frames} frames to test on.'
+    def advice(self) -> str:
+        """Name what to run."""
+        return f'Use {in_words(self.subset)}'
+
+    def expectation(self) -> str:
+        """Say how good it will be, and what it costs."""
+        if self.recall is None:
+            return 'There are too few frames to say how good it will be.'
+        value, low, high = self.recall
+        cost = '' if self.cost is None else f', for {milliseconds(self.cost)} of one core a frame'
+        words = (
+            f'Expect its first match to be the right place on {value:.1%} of frames '
+            f'(95% interval {low:.0%} to {high:.0%}){cost}.'
+        )
+        if self.coverage is not None and self.coverage < 0.995:
+            words += (
+                ' Frames without a pose count as misses, so that may be up to '
+                f'{100 * (1 - self.coverage):.0f} points higher.'
             )
-        alone = f'{_percent(self.single_recall)}{_cost(self.single_cost)}'
-        tested = f'on {self.frames} frames not used to choose'
-        if self.pair is None or self.pair_recall is None or self.gain is None:
-            thin = ', which is too thin to rely on' if self.verdict == 'thin' else ''
+        return words
+
+    def certainty(self) -> str:
+        """Say whether recording more could change the choice, and how much that takes."""
+        points = f'{100 * TOLERANCE:.0f} points'
+        if len(self.options) == 1:
+            return 'There is nothing to compare it with.'
+        if not self.rivals:
             return (
-                f'There is no pair to compare: {single} has a Recall@1 of {alone}, {tested}{thin}.'
+                f'The {self.frames:,} frames settle it: for its cost, nothing else is better by '
+                f'more than {points}, so there is no need to record more.'
             )
-        pair, both = ' + '.join(self.pair), f'{_percent(self.pair_recall)}{_cost(self.pair_cost)}'
-        against = f'{tested} it, against {alone} for {single}'
-        if self.verdict == 'pair':
-            return f'Use {pair}: expect a Recall@1 of {both}, {against}.'
-        if self.verdict == 'single':
-            return (
-                f'One technique is enough: expect a Recall@1 of {alone} from {single}, '
-                f'{tested} it; the best pair, {pair}, gets {both}.'
-            )
+        rival = max(self.rivals, key=lambda each: each.more_frames)
+        assert rival.lead
+        cost = '' if rival.cost is None else f', for {milliseconds(rival.cost)}'
+        seconds = rival.more_frames * (self.frame_period or 0)
         return (
-            f'The evidence is too thin to say that a pair beats one technique: '
-            f'the likeliest, {pair}, has a Recall@1 of {both}, {against}.'
+            f'On {self.frames:,} frames, {in_words(rival.subset)} could still be the better '
+            f'choice: its recall differs by {100 * rival.lead.low:+.1f} to '
+            f'{100 * rival.lead.high:+.1f} points{cost}. About {rival.more_frames:,} more frames'
+            f'{f" ({_duration(seconds)})" if seconds else ""}, from other drives, should settle '
+            f'it to within {points}.'
+        )
+
+    def subset_for(self, runs: Sequence[Dataset]) -> TechniqueSet:
+        """Give the choice for some of the runs, or a member of it that measured better on them."""
+        masks = [(data, mask) for data in runs if (mask := data.shared(self.subset)).any()]
+        return max(
+            [self.subset, *((name,) for name in self.subset)],
+            key=lambda subset: sum(data.fused_hits(subset)[mask].mean() for data, mask in masks),
         )
 
 
-def _percent(estimate: Estimate) -> str:
-    return f'{estimate.value:.1%} (95% interval {estimate.low:.0%} to {estimate.high:.0%})'
+def in_words(subset: TechniqueSet) -> str:
+    """Name a set of techniques in a sentence."""
+    return ' + '.join(subset) + ' alone' * (len(subset) == 1)
 
 
-def _cost(milliseconds: float | None) -> str:
-    return '' if milliseconds is None else f' at {milliseconds:.0f} ms a frame'
+def milliseconds(cost: float) -> str:
+    """Write a time with no more digits than it deserves."""
+    return f'{cost:.1f} ms' if cost < 10 else f'{cost:,.0f} ms'
 
 
-def choosing(data: Dataset) -> np.ndarray:
-    """Mark the queries that choose: every other stretch, so both halves meet all conditions."""
-    return np.asarray(np.arange(len(data)) * min(_STRETCHES, len(data)) // len(data) % 2 == 0)
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f'{math.ceil(seconds)} s'
+    return f'{seconds / 60:.0f} minutes' if seconds < 5400 else f'{seconds / 3600:.1f} hours'
 
 
-def common_techniques(runs: Sequence[Dataset]) -> list[str]:
-    """Name the techniques that every run has."""
-    common = set(runs[0].techniques)
-    for data in runs[1:]:
-        if not (common := common & set(data.techniques)):
-            raise VprError(
-                f'the run {data.name} has no technique in common with the runs before it'
-            )
-    return sorted(common)
-
-
-def recommend(runs: Sequence[Dataset]) -> Recommendation:
-    """Compare the best pair with the best single technique, both calibrated."""
-    common = set(common_techniques(runs))
-    subsets = [subset for subset in runs[0].subsets if common.issuperset(subset)]
-    single = _best(runs, [subset for subset in subsets if len(subset) == 1]) or (min(common),)
-    pair = _best(runs, [subset for subset in subsets if len(subset) == 2])
-    tests = [(data, ~choosing(data) & data.shared(single, pair or ())) for data in runs]
-    tests = [(data, mask) for data, mask in tests if mask.any()]
-    frames = sum(int(mask.sum()) for _, mask in tests)
-    alone = [data.fused_hits(single)[mask] for data, mask in tests]
-    both = [data.fused_hits(pair)[mask] for data, mask in tests] if pair else []
-    gain = (
-        difference_interval(*(b.astype(int) - a for a, b in zip(alone, both, strict=True)))
-        if both
-        else None
-    )
-    verdict: Literal['pair', 'single', 'thin'] = 'thin'
-    if frames >= _ENOUGH_FRAMES and (gain is None or gain.high < _WORTH_RUNNING):
-        verdict = 'single'
-    elif frames >= _ENOUGH_FRAMES and gain and gain.low > 0:
-        verdict = 'pair'
+def recommend(runs: Sequence[Dataset], latency_budget: float = 0.0) -> Recommendation:
+    """Choose on all frames, and measure that way of choosing by cross-validation."""
+    if not 0 <= latency_budget < math.inf:
+        raise VprError(f'the latency budget must be 0 or more seconds, not {latency_budget}')
+    candidates = Candidates(runs, latency_budget)
+    chosen, (worths, _) = candidates.choose(), candidates.worths()
+    without = np.array([candidates.choose(stretch) for stretch in range(MODEL.stretches)])
+    held_out = []
+    for data, hits, answered in zip(runs, candidates.hits, candidates.answered, strict=True):
+        cells = np.arange(len(data)), without[stretch_of(data)]
+        held_out += [hits[cells][answered[cells]]] * bool(answered[cells].any())
+    order = sorted(range(len(worths)), key=lambda index: (index != chosen, -worths[index]))
+    periods = [data.frame_period for data in runs if data.frame_period]
+    cost = float(candidates.costs[chosen])
     return Recommendation(
-        verdict,
-        pair,
-        single,
-        recall_interval(*both) if both else None,
-        recall_interval(*alone) if alone else None,
-        gain,
-        frames,
-        _mean_cost(runs, pair) if pair else None,
-        _mean_cost(runs, single),
+        candidates.subsets[chosen],
+        recall_interval(*held_out) if held_out else None,
+        cost if math.isfinite(cost) else None,
+        sum(map(len, runs)),
+        [option for index in order if (option := _option(candidates, index, chosen))],
+        float(np.mean(periods)) if len(periods) == len(runs) else None,
         min((data.coverage for data in runs if data.estimated), default=None),
     )
 
 
-def _best(runs: Sequence[Dataset], subsets: list[TechniqueSet]) -> TechniqueSet | None:
-    """Rank as the selector does. Each set is set against the field's mean on its own frames."""
-    leads = np.zeros(len(subsets))
-    seen = np.zeros(len(subsets), bool)
-    for data in runs if subsets else ():
-        answered = np.array([data.shared(subset) for subset in subsets]).T & choosing(data)[:, None]
-        set_scores = (
-            data.set_score[:, [data.subsets.index(subset) for subset in subsets]].astype(np.float32)
-            * answered
-        )
-        field = set_scores.sum(axis=1, keepdims=True) / np.maximum(
-            answered.sum(axis=1, keepdims=True), 1
-        )
-        leads += ((set_scores - field) * answered).sum(axis=0) / np.maximum(answered.sum(axis=0), 1)
-        seen |= answered.any(axis=0)
-    return subsets[int(np.where(seen, leads, -np.inf).argmax())] if seen.any() else None
+def _option(candidates: Candidates, index: int, chosen: int) -> Option | None:
+    """Measure a candidate against the choice; None if it answered no frame."""
+    own, differences = [], []
+    for hits, answered in zip(candidates.hits, candidates.answered, strict=True):
+        if answered[:, index].any():
+            own.append(hits[answered[:, index], index])
+        if (both := answered[:, index] & answered[:, chosen]).any():
+            differences.append(hits[both, index].astype(int) - hits[both, chosen])
+    if not own:
+        return None
+    lead, more = None, 0
+    if differences and index != chosen:
+        lead = difference_interval(*differences)
+        price = candidates.prices[index] - candidates.prices[chosen]
+        more = _more_frames(lead, TOLERANCE + price, sum(map(len, differences)))
+    recall, cost = float(np.mean([each.mean() for each in own])), float(candidates.costs[index])
+    return Option(
+        candidates.subsets[index],
+        sum(map(len, own)),
+        recall,
+        lead,
+        cost if math.isfinite(cost) else None,
+        more,
+    )
 
 
-def _mean_cost(runs: Sequence[Dataset], subset: TechniqueSet) -> float | None:
-    costs = [cost for data in runs if (cost := data.cost(subset)) is not None]
-    return float(np.mean(costs)) if costs else None
+def _more_frames(lead: Estimate, limit: float, frames: int) -> int:
+    """Give the frames that would bring an interval below a limit, if its middle stayed put.
+
+    An interval narrows with the root of the frames. A middle near the limit or above it would move.
+    """
+    if lead.high <= limit:
+        return 0
+    room = max(limit - lead.value, TOLERANCE / 2)
+    more = frames * max(((lead.high - lead.value) / room) ** 2 - 1, 0.25)
+    step = 10 ** max(1, math.floor(math.log10(more)) - 1)
+    return step * math.ceil(more / step)

@@ -22,9 +22,10 @@ from vpr_complement.evaluation.self_truth import SelfTruth, estimate_of
 from vpr_complement.evaluation.truth_check import check_frames
 from vpr_complement.fusion.fuser import Fuser
 from vpr_complement.fusion.selection_file import SelectionFile
-from vpr_complement.study.dataset import Dataset
+from vpr_complement.study.dataset import Dataset, usual_period
 
 _SETS = 300
+_TIMED_FRAMES = 200
 
 
 def set_size(techniques: int) -> int:
@@ -101,10 +102,10 @@ class Run:
             counts.add(frame, self.info.radius, self.info.mounting)
         return counts.figures()
 
-    def trajectory(self) -> np.ndarray:
-        """Give the x and y of each published pose."""
-        fixes = (frame.answer.fix for frame in self.log if frame.answer)
-        return np.reshape([fix.pose[:2] for fix in fixes if fix and fix.accepted], (-1, 2))
+    def frame_period(self) -> float:
+        """Give the usual seconds between the recording's first frames; 0 if that is not known."""
+        stamps = [frame.request.stamp for frame in itertools.islice(self.log, _TIMED_FRAMES)]
+        return usual_period(np.array(stamps), np.arange(len(stamps)), self.info)
 
     def dataset(
         self, name: str, max_size: int | None = None, radii: Sequence[float] = ()

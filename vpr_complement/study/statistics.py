@@ -21,6 +21,12 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @staticmethod
+    def columns(key: str, estimate: 'Estimate | None') -> dict[str, float | None]:
+        """Give an estimate, or the lack of one, as three cells of a table's row."""
+        keys = key, f'{key}_low', f'{key}_high'
+        return dict(zip(keys, estimate or [None] * 3, strict=True))
+
 
 def table(first: np.ndarray, second: np.ndarray) -> Table:
     """Count the 2x2 table of two techniques' hits on the same frames."""
@@ -62,16 +68,19 @@ def recall_interval(*runs: np.ndarray) -> Estimate:
     return Estimate(mean, max(0.0, min(low, mean)), min(1.0, max(high, mean)))
 
 
-def difference_interval(*runs: np.ndarray) -> Estimate:
-    """Estimate a difference in recall from each frame's -1, 0 or 1, in order of time."""
-    mean, variance, quantile = _pooled(runs)
+def difference_interval(*runs: np.ndarray, level: float = 0.975) -> Estimate:
+    """Estimate a difference in recall from each frame's -1, 0 or 1, in order of time.
+
+    `level` is the confidence in each end of the interval.
+    """
+    mean, variance, quantile = _pooled(runs, level)
     # Two frames that differ are assumed beyond those seen, so that few frames never look certain.
     half = quantile * math.sqrt(variance + 2 / sum(map(len, runs)) ** 2)
     return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half))
 
 
-def _pooled(runs: Sequence[np.ndarray]) -> tuple[float, float, float]:
-    """Give the mean of the runs' means, its variance, and Student's 97.5% quantile for it."""
+def _pooled(runs: Sequence[np.ndarray], level: float = 0.975) -> tuple[float, float, float]:
+    """Give the mean of the runs' means, its variance, and Student's quantile for it."""
     means, variances = [], []
     for run in runs:
         values = np.asarray(run, float)
@@ -85,4 +94,4 @@ def _pooled(runs: Sequence[np.ndarray]) -> tuple[float, float, float]:
     spread = float(np.sum(np.square(variances) / each))
     freedom = np.sum(variances) ** 2 / spread if spread else each.min()  # Welch and Satterthwaite.
     variance = float(np.sum(variances)) / len(runs) ** 2
-    return float(np.mean(means)), variance, float(special.stdtrit(freedom, 0.975))
+    return float(np.mean(means)), variance, float(special.stdtrit(freedom, level))

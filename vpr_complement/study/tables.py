@@ -17,7 +17,8 @@ from vpr_complement.study.metrics import (
     precision_recall,
     realised,
 )
-from vpr_complement.study.statistics import holm, mcnemar, recall_interval, table
+from vpr_complement.study.recommendation import Recommendation
+from vpr_complement.study.statistics import Estimate, holm, mcnemar, recall_interval, table
 
 Rows = list[dict[str, Any]]
 
@@ -27,8 +28,7 @@ def _mean(hits: np.ndarray) -> float | None:
 
 
 def _with_interval(key: str, hits: np.ndarray) -> dict[str, float | None]:
-    _, low, high = recall_interval(hits) if len(hits) else (None, None, None)
-    return {key: _mean(hits), f'{key}_low': low, f'{key}_high': high}
+    return Estimate.columns(key, recall_interval(hits) if len(hits) else None)
 
 
 def curve(data: Dataset, name: str) -> Curve:
@@ -188,8 +188,35 @@ def complementarity_bounds(rows: Rows) -> Rows:
     ]
 
 
+def mape_by_dataset(pairs: Rows) -> Rows:
+    """Lay MAPE out as the paper's Table II: a row for each pair, a column for each data set."""
+    blank = {f'mape on {row["dataset"]}': None for row in pairs}
+    rows: dict[str, dict[str, Any]] = {}
+    for row in pairs:
+        entry = rows.setdefault(row['techniques'], {'techniques': row['techniques'], **blank})
+        entry[f'mape on {row["dataset"]}'] = row['mape']
+    return [rows[name] for name in sorted(rows)]
+
+
+def options(recommendation: Recommendation) -> Rows:
+    """Set each candidate against the choice, which comes first."""
+    return [
+        {
+            'techniques': '+'.join(each.subset),
+            'n': each.frames,
+            'calibrated_recall_at_1': each.recall,
+            **Estimate.columns('lead', each.lead),
+            'latency_ms': each.cost,
+            'more_frames': each.more_frames,
+            'estimated': recommendation.coverage is not None,
+        }
+        for each in recommendation.options
+    ]
+
+
 def all_tables(runs: Sequence[Dataset]) -> dict[str, Rows]:
     """Give every table, by name."""
     makers = datasets, techniques, recall_at_n, pairs, sets, complementarity
     tables = {make.__name__: [row for data in runs for row in make(data)] for make in makers}
-    return tables | {'bounds': complementarity_bounds(tables['complementarity'])}
+    bounded = complementarity_bounds(tables['complementarity'])
+    return tables | {'bounds': bounded, 'mape': mape_by_dataset(tables['pairs'])}
