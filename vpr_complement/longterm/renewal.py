@@ -265,6 +265,7 @@ def _surviving(
                 likeness[order[start:end]] = found.centred
         redundancy += np.unique(likeness, return_inverse=True)[1]  # Ranks, so that scales agree.
     newest = order[np.flatnonzero(np.diff(before[order].astype(int), append=-1))]
-    redundancy[newest[~np.isin(before[newest], owners)]] = -1
+    newest = newest[~np.isin(before[newest], owners)]
+    redundancy[newest] = -1
     kept[np.argsort(-redundancy, kind='stable')[:excess]] = False
     return kept

@@ -128,4 +128,5 @@ class Landmarks:
         turns = self._cameras.rotations[near, :, 2] - camera.rotations[:, :, 2]
         shifts = self._cameras.centres[near] - camera.centres
         costs = (shifts**2).sum(axis=1) + ((shifts + depth * turns) ** 2).sum(axis=1)
-        return self._rows[near[np.argsort(costs, kind='stable')[: SEARCH.neighbours]]].tolist()
+        best = np.argsort(costs, kind='stable')[: SEARCH.neighbours]
+        return self._rows[near[best]].tolist()

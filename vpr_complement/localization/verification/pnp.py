@@ -116,7 +116,7 @@ def sample_pose(matches: Correspondences, focal: float) -> tuple[Cameras, int] |
         found, _, turn, shift, inliers = cv2.solvePnPRansac(
             *points, np.diag([focal, focal, 1]), None, params=settings
         )
-        if found and inliers is not None and np.isfinite([turn, shift]).all():
+        if found and inliers is not None and np.isfinite(np.r_[turn, shift]).all():
             rotation = cv2.Rodrigues(turn)[0].T
             return Cameras(rotation[None], origin - (rotation @ shift).T), len(inliers)
     return None

@@ -187,5 +187,6 @@ def _tracks(
     keys = chains.astype(int) * len(frames) + np.repeat(np.arange(len(frames)), np.diff(starts))
     _, features, repeats = np.unique(keys, return_index=True, return_counts=True)
     features = features[repeats == 1]
-    features = features[np.bincount(chains[features])[chains[features]] >= model.least_views]
+    owners = chains[features]
+    features = features[np.bincount(owners)[owners] >= model.least_views]
     return features, np.unique(chains[features], return_inverse=True)[1]

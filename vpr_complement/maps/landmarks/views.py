@@ -104,5 +104,7 @@ def _mean_descriptors(found: Reconstruction, sightings: list[Sighting]) -> np.nd
     """Average each point's descriptors, which takes out noise and some of the viewpoint."""
     sums = np.zeros((len(found.positions), sightings[0].descriptors.shape[1]))
     for points, each in zip(found.points, sightings, strict=True):
-        sums[points[points >= 0]] += unit(each.descriptors[points >= 0])
+        seen = points >= 0
+        rows = points[seen]
+        sums[rows] += unit(each.descriptors[seen])
     return quantised(sums)

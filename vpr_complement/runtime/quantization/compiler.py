@@ -67,8 +67,9 @@ def ranks_alike(reference: Iterable[np.ndarray], other: Iterable[np.ndarray]) ->
         products = rows @ rows.T
         squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
         distances.append(np.sqrt(np.maximum(squares[np.triu_indices(len(rows), 1)], 0)))
-    return min(map(np.ptp, distances)) > 0 and bool(
-        np.corrcoef(distances)[0, 1] >= QUANTIZATION.min_correlation
+    return bool(
+        min(map(np.ptp, distances)) > 0
+        and np.corrcoef(distances)[0, 1] >= QUANTIZATION.min_correlation
     )
 
 

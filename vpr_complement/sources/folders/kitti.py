@@ -46,7 +46,7 @@ class Kitti(DatasetSequence):
             if len(stamps) <= numbers.max():
                 raise VprError(f'{times} has {len(stamps)} times, and none for {images[-1].name}')
         else:  # KITTI's cameras run at 10 Hz, as made-up stamps do.
-            stamps = made_up_stamps(max(numbers.max() + 1, len(truth.poses) if truth else 0))
+            stamps = made_up_stamps(max(int(numbers.max()) + 1, len(truth.poses) if truth else 0))
         self.set_images(images[0].parent, [image.name for image in images], stamps[numbers])
         if truth:
             self.take_truth(truth, stamps)

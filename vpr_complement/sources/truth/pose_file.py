@@ -229,7 +229,7 @@ def _with_orientations(table: Table, file: PoseFile, axes: Axes | None) -> PoseF
     positions, yaws, orientations = file.poses[:, :3], file.poses[:, 3], file.poses[:, 4:]
     given = np.isfinite(yaws)
     if axes is None:
-        z_up = file.geodetic or given.any()
+        z_up = file.geodetic or bool(given.any())
         axes = guess_axes(positions, orientations, z_up=z_up, of_images='image' in table.names)
         if axes.y_down:
             logging.getLogger(__name__).warning(

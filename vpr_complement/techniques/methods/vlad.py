@@ -96,7 +96,8 @@ def residuals(features: np.ndarray, words: np.ndarray, assigned: np.ndarray) -> 
 def _moves(assigned: np.ndarray, ties: np.ndarray) -> list[tuple[list[int], list[int]]]:
     """List the changes of assignment that are worth trying, each as features and their words."""
     counts = np.bincount(assigned, minlength=ties[:, 1].max(initial=0) + 1)
-    fullest = dict(ties[np.argsort(counts[ties[:, 1]], kind='stable')].tolist())
+    sizes = counts[ties[:, 1]]
+    fullest = dict(ties[np.argsort(sizes, kind='stable')].tolist())
     # A normalised word counts in full until its last feature leaves, so they must go together.
     members = (np.flatnonzero(assigned == word).tolist() for word in np.unique(assigned))
     emptying = [(own, [fullest[n] for n in own]) for own in members if set(own) <= fullest.keys()]
