@@ -28,6 +28,9 @@ class AcceptanceModel:
     focal_error: tuple[float, float] = (0.04, 0.025)
     """The share by which the focal length may be out, and the largest deviation at which that can
     be told. A flat wall cannot show it."""
+    focal_depths: float = 1.4
+    """It shows only if far landmarks are this many times as far as near ones. On a wall ahead, the
+    errors of their depths would pass for it."""
     least_inliers: int = 20
     grid: int = 8
     least_cells: int = 8
@@ -82,6 +85,10 @@ def is_precise(solution: Solution, covariance: np.ndarray, pixels: np.ndarray) -
 
 def is_miscalibrated(solution: Solution, focal: float) -> bool:
     """Say whether the inliers clearly ask for another focal length, which would shift the pose."""
+    rotations, centres = solution.camera
+    near, far = np.quantile((solution.inliers.positions - centres) @ rotations[0][:, 2], [0.1, 0.9])
+    if far < ACCEPTANCE.focal_depths * near:
+        return False
     error, deviation = focal_error(solution, focal)
     most, measurable = ACCEPTANCE.focal_error
     return deviation <= measurable and abs(error) - 2 * deviation > most
