@@ -24,6 +24,7 @@ NAMES += [
     'fusion',
     'localization',
     'verification',
+    'cascade',
     'robustness',
     'report',
     'decision',

@@ -207,6 +207,7 @@ def main(frames: int = FRAMES) -> None:
             rclpy.shutdown()
         summary, wrong = read_json(root / 'run/summary.json'), _misjudged(root / 'run')
     counts = [summary[key] for key in ('queries', 'without_truth', 'unanswered', 'dropped')]
+    counts[0] += summary['unsampled']
     lost, minutes = drive.sent - sum(counts), f'{(time.monotonic() - start) / 60:.1f}'
     titles = ['Sent', 'Scored', 'Without truth', 'Unanswered', 'Dropped', 'Unaccounted for']
     print_table([*titles, 'Misjudged', 'Minutes'], [[drive.sent, *counts, lost, wrong, minutes]])

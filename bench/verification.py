@@ -26,7 +26,7 @@ from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.pipeline.mapping import build_map
-from vpr_complement.pipeline.pipeline import Matched, match_frames
+from vpr_complement.pipeline.pipeline import Examiner, Matched
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import Source
 from vpr_complement.sources.synthetic.camera import FRONT, optical_quaternion
@@ -67,7 +67,7 @@ class Run:
         )
         published = []
         for number in range(len(self.matched)) if numbers is None else numbers:
-            frame, matches, _, verify = self.matched[number]
+            frame, matches, _, verify, _ = self.matched[number]
             wheels = self.source.odometry.at(frame.stamp) if odometry else None
             fix = estimator.answer(frame.stamp, calibrators.hypotheses(matches), wheels, verify).fix
             published.append(fix if fix and fix.accepted else None)
@@ -98,7 +98,7 @@ class Run:
         return math.dist(optical[:3], true[:3]), math.degrees(turn.magnitude())
 
 
-def _within(errors: np.ndarray, metres: float = 0.25, degrees: float = 5) -> np.ndarray:
+def within(errors: np.ndarray, metres: float = 0.25, degrees: float = 5) -> np.ndarray:
     return (errors[:, 0] <= metres) & (errors[:, 1] <= degrees)
 
 
@@ -110,7 +110,7 @@ def _in_ellipse(errors: np.ndarray) -> float | None:
     return float((_posed(errors)[:, 2] <= _CHI_SQUARED).mean()) if len(_posed(errors)) else None
 
 
-def _drive(name: str) -> Path:
+def drive_folder(name: str) -> Path:
     """Give a folder of one of the synthetic site's drives."""
     if not (path := ROOT / f'site{SEED}' / name).exists():
         write_folder(path, Site(SEED), DRIVES[name])
@@ -124,21 +124,21 @@ def _copy_with_noise(folder: Path, random: np.random.Generator) -> Path:
         for file in folder.iterdir():
             if file.name != 'poses.csv':
                 os.link(file, path / file.name)
-        rows = _read_poses(folder)
+        rows = read_poses(folder)
         for row in rows:
             for key, deviation in (('x', 0.05), ('y', 0.05), ('yaw', math.radians(1))):
                 row[key] = float(row[key]) + random.normal(0, deviation)
             row.update(zip(('qx', 'qy', 'qz', 'qw'), optical_quaternion(row['yaw']), strict=True))
-        _write_poses(path, rows)
+        write_poses(path, rows)
     return path
 
 
-def _read_poses(folder: Path) -> list[dict]:
+def read_poses(folder: Path) -> list[dict]:
     with (folder / 'poses.csv').open(newline='') as file:
         return list(csv.DictReader(file))
 
 
-def _write_poses(folder: Path, rows: list[dict]) -> None:
+def write_poses(folder: Path, rows: list[dict]) -> None:
     with (folder / 'poses.csv').open('w', newline='') as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
@@ -171,17 +171,17 @@ def _spots() -> Path:
                 )
             )
             rows.append({'image': f'spot_{number}.jpg', 'stamp': stamp / SECOND} | pose)
-    _write_poses(path, rows)
+    write_poses(path, rows)
     return path
 
 
 @cache
-def _map(name: str) -> Map:
+def default_map(name: str) -> Map:
     """Give the default map of an image set, of the `site`, or of the `noisy_site`."""
     out = ROOT / f'{name}{SEED if "site" in name else ""}_{FEATURES}'
     if (out / MANIFEST).exists():
         return Map(out)
-    sources = [_drive(each) for each in MAPPING] if 'site' in name else [DATA / name / 'ref']
+    sources = [drive_folder(each) for each in MAPPING] if 'site' in name else [DATA / name / 'ref']
     if name == 'noisy_site':
         sources = [
             _copy_with_noise(each, np.random.default_rng(n)) for n, each in enumerate(sources)
@@ -191,10 +191,10 @@ def _map(name: str) -> Map:
 
 @cache
 def _run(name: str, queries: Path, frames: int | None = None) -> Run:
-    place_map, source = _map(name), open_source(queries)
+    place_map, source = default_map(name), open_source(queries)
     camera = camera_of(place_map, '', source.calibration, source.optical_mounting)
     chosen = list(source.frames())[:frames]
-    matched = match_frames(place_map, Matcher(place_map), chosen, Verifier(place_map), camera)
+    matched = Examiner(place_map, Matcher(place_map), Verifier(place_map), camera).every(chosen)
     return Run(place_map, source, [each._replace(pictures=None) for each in matched])
 
 
@@ -207,7 +207,7 @@ def real_sets() -> None:
         for way, fixes in (('in order', run.fixes()), ('cold', cold)):
             errors = run.errors(fixes)
             posed, median = _posed(errors), np.median(_posed(errors), axis=0)
-            shares = len(posed) / len(errors), f'{_within(posed).sum()} of {len(posed)}'
+            shares = len(posed) / len(errors), f'{within(posed).sum()} of {len(posed)}'
             rows.append(
                 [
                     name,
@@ -229,7 +229,7 @@ def standstill() -> None:
         run, starts = _run(name, _spots()), range(0, _SPOTS * _FRAMES, _FRAMES)
         spots = [run.errors(run.fixes(range(n, n + _FRAMES)), n) for n in starts]
         posed = [_posed(each) for each in spots if len(_posed(each))]
-        good = sum(_within(each[:1], metres, 2)[0] for each in posed)
+        good = sum(within(each[:1], metres, 2)[0] for each in posed)
         errors = np.concatenate(posed)
         median = f'{100 * np.median(errors[:, 0]):.1f}'
         rows.append(
@@ -237,7 +237,7 @@ def standstill() -> None:
                 name,
                 f'{100 * metres:.0f} cm',
                 good,
-                (~_within(errors)).sum(),
+                (~within(errors)).sum(),
                 median,
                 _in_ellipse(errors),
             ]
@@ -251,12 +251,12 @@ def drives() -> None:
     """Drive through the synthetic site, whose corridors are mapped one way."""
     rows: list[list[object]] = []
     for name in ('query', 'query_reversed', 'twin_start', 'twin_through'):
-        run = _run('site', _drive(name))
+        run = _run('site', drive_folder(name))
         for odometry in (True, False):
             errors = run.errors(fixes := run.fixes(odometry=odometry))
             verified = np.array([bool(each and each.verified) for each in fixes])
             posed, radius = _posed(errors), run.place_map.places.default_radius
-            wrong = (~_within(posed, radius, 30)).sum(), (~_within(errors[verified])).sum()
+            wrong = (~within(posed, radius, 30)).sum(), (~within(errors[verified])).sum()
             cells = [len(posed) / len(errors), verified.mean(), *wrong, _in_ellipse(errors)]
             rows.append([name, 'yes' if odometry else 'no', *cells])
     header = [
@@ -311,7 +311,7 @@ def uncalibrated() -> None:
 def off_the_map(frames: int = 100) -> None:
     """Show each map the images of the other sites."""
     queries = {name: DATA / name / 'query' for name in ('redkitchen', 'hololens', 'gardens_night')}
-    queries['site'] = _drive('query')
+    queries['site'] = drive_folder('query')
     rows: list[list[object]] = []
     for name in queries:
         fixes = [
@@ -340,11 +340,11 @@ def peer() -> None:
             source.path, ROOT / f'{name}_every', 'dino_vlad', features='none', spacing=0
         )
         errors = []
-        for frame, matches, *_ in match_frames(every, Matcher(every), run.source.frames()):
+        for frame, matches, *_ in Examiner(every, Matcher(every)).every(run.source.frames()):
             best = every.places.stamps[np.argsort(-matches['dino_vlad'].similarities.centred)]
             errors.append(run.error_of(frame, theirs.locate(frame, stamps.searchsorted(best))))
         ours = run.errors([run.fixes([number])[0] for number in range(len(run.matched))])
-        counts = [(_within(each).sum(), len(_posed(each))) for each in (ours, np.array(errors))]
+        counts = [(within(each).sum(), len(_posed(each))) for each in (ours, np.array(errors))]
         rows.append(
             [name, len(ours), *(cell for right, n in counts for cell in (right, n - right))]
         )

@@ -7,6 +7,11 @@
     # Metres within which a place is right. Left out, it is two of the map's place spacings.
     # radius: 5.0
 
+    # While the pose is sure, carry it by odometry and confirm it by the cheapest means.
+    cascade: true
+    # The share of one core that the whole graph may take; 0 for no limit.
+    cpu_budget: 0.0
+
     # --- Technique nodes
     # Set false to let a lifecycle manager configure and activate them.
     autostart: true
@@ -25,10 +30,6 @@
     min_confidence: 0.96
     # Send AMCL one initialpose when it keeps disagreeing with trusted fixes.
     relocalize_when_lost: false
-
-    # --- Verifier
-    # The most frames to verify in a second. With 0, it takes as many as one core allows.
-    max_verification_rate: 0.0
 
     # --- Evaluator
     # Truth is not interpolated across a longer gap, in seconds.

@@ -23,6 +23,12 @@ def add_run_arguments(parser: argparse.ArgumentParser, selection: str) -> None:
     parser.add_argument('--selection', metavar='FILE', help=selection)
     add_settings(parser, 'selection', SelectorSettings)
     add_settings(parser, 'localization', LocalizerSettings)
+    parser.add_argument(
+        '--cascade',
+        action=argparse.BooleanOptionalAction,
+        help='while the pose is sure, confirm it by the cheapest means, as a robot does '
+        '(default: on, unless frames are scored against truth)',
+    )
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 from vpr_complement.core.records import FrameRequest, Selection
@@ -14,6 +14,12 @@ Payload = TypeVar('Payload')
 
 SELECTOR = '_selector'
 """The selector's name among the senders of a frame. No technique can have it."""
+
+PLANNER = '_planner'
+"""The name of its plan among them. Only a lossless replay waits for that."""
+
+Amend = Callable[[FrameRequest, Payload], FrameRequest | None]
+"""Cuts a frame's request down, or gives None to drop the frame."""
 
 _REMEMBERED = 256
 """The gate remembers when it released this many frames, to judge whether answers are late."""
@@ -26,7 +32,14 @@ class Gate(Generic[Payload]):
     Whoever misses the deadline is not waited for until it answers in time again.
     """
 
-    def __init__(self, techniques: Iterable[str], deadline: float = math.inf) -> None:
+    def __init__(
+        self,
+        techniques: Iterable[str],
+        deadline: float = math.inf,
+        amend: Amend[Payload] = lambda request, _: request,
+    ) -> None:
+        self._amend = amend
+        self.waits_for_plans = False
         self.alive = {*techniques, SELECTOR}
         """The senders that are waited for."""
         self.silent: set[str] = set()
@@ -53,7 +66,11 @@ class Gate(Generic[Payload]):
     def answered(self, stamp: Stamp, technique: str, now: float) -> None:
         """Note that a technique, or the selector, has answered a frame."""
         self._synchronizer.add(stamp, technique, None, now)
-        if stamp in self._released and now - self._released[stamp] <= self._synchronizer.deadline:
+        if (
+            technique != PLANNER
+            and stamp in self._released
+            and now - self._released[stamp] <= self._synchronizer.deadline
+        ):
             self.alive.add(technique)
             self.silent.discard(technique)
 
@@ -67,12 +84,17 @@ class Gate(Generic[Payload]):
         (stamp, payload), self._held = self._held, None
         asleep = self.selection.asleep
         expected = frozenset(self.alive - asleep - {SELECTOR})
-        dropped, self._drops_reported = self.dropped - self._drops_reported, self.dropped
-        self.passed += 1
-        request = FrameRequest(
+        dropped = self.dropped - self._drops_reported
+        whole = FrameRequest(
             stamp, expected, asleep, self.selection.summoned, dropped, self.received
         )
-        self._synchronizer.open(request, now, self.alive & {SELECTOR})
+        if not (request := self._amend(whole, payload)):
+            self.dropped += 1
+            return None
+        self._drops_reported = self.dropped
+        self.passed += 1
+        also = set() if request.carried else self.alive & {SELECTOR}
+        self._synchronizer.open(request, now, also | ({PLANNER} if self.waits_for_plans else set()))
         self._released[stamp] = now
         if len(self._released) > _REMEMBERED:
             self._released.popitem(last=False)

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,34 @@ class Frame:
     name: str = ''
 
 
+class ViewChange(str, Enum):
+    """How a frame's image follows on from the one before."""
+
+    SMOOTH = 'smooth'
+    JUMP = 'jump'
+    """Motion does not explain it, as after a kidnap or behind a cover."""
+    REPEAT = 'repeat'
+    """It is the very image of a recent frame."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The least work that the next frames need. The selector makes it, and the gate follows it."""
+
+    stamp: Stamp = 0
+    """Of the latest frame that it takes into account."""
+    active: bool = False
+    """Whether the cascade can save anything here. If not, every frame counts towards recall."""
+    awake: TechniqueSet | None = None
+    """The techniques that an examined frame needs. None leaves that to the selection."""
+    carry: bool = False
+    """Whether odometry may carry the pose through a frame, with no look at its image."""
+    checks: int = 0
+    """How many times it has asked for a frame to be examined all the same."""
+    standing: bool = False
+    """Whether the wheels stand, so that the view should not change at all."""
+
+
 @dataclass(frozen=True)
 class FrameRequest:
     """The gate's request that a frame be answered, and by which techniques."""
@@ -56,11 +85,19 @@ class FrameRequest:
     expected: frozenset[str] = frozenset()
     asleep: frozenset[str] = frozenset()
     summoned: frozenset[str] = frozenset()
-    """Techniques woken because frames are hard. Such a frame stays out of their recall."""
+    """Techniques that answer because the frame is hard or easy. It stays out of their recall."""
     dropped: int = 0
     """Frames that the gate let go since the request before."""
     number: int = field(default=0, compare=False)
     """Frames that the gate has received, this one included."""
+    carried: bool = field(default=False, compare=False)
+    """Whether not even the verifier gets its image."""
+    view: ViewChange = field(default=ViewChange.SMOOTH, compare=False)
+
+    @property
+    def needs_no_technique(self) -> bool:
+        """Whether the cascade has let every technique sleep."""
+        return bool(self.asleep) and not self.expected
 
 
 class Similarities(NamedTuple):

@@ -84,7 +84,7 @@ class Evaluator:
         check = self.truth_check
         check.add(frame.request.stamp, frame.truth.pose if frame.truth else None, frame.hypotheses)
         self._count_settled(settled)
-        if frame.answer and (subset := frame.answer.selection.techniques):
+        if frame.answer and not frame.unsampled and (subset := frame.answer.selection.techniques):
             self._changes += self._selected not in ((), subset)
             self._selected = subset
         if self.log:

@@ -85,6 +85,7 @@ class Figures(TypedDict):
     queries: int
     without_truth: int
     unanswered: int
+    unsampled: int
     no_place_in_range: int
     techniques: dict[str, TechniqueFigures]
     pairs: dict[str, PairFigures]

@@ -24,6 +24,13 @@ class FrameRecord:
         return self.estimated and not (self.truth and self.truth.pose)
 
     @property
+    def unsampled(self) -> bool:
+        """Whether the cascade chose who answered it, if anyone, by how easy or hard it was."""
+        if self.hypotheses:
+            return self.hypotheses.keys() <= self.request.summoned
+        return self.request.needs_no_technique
+
+    @property
     def fair(self) -> dict[str, Hypothesis]:
         """The hypotheses that count towards recall: not those woken because frames were hard."""
         listed = sorted(self.hypotheses.items())
@@ -51,9 +58,12 @@ class OutcomeScorer:
 
     def score(self, frame: FrameRecord) -> Outcome:
         """Score a frame, and then learn from its truth."""
-        if frame.truth is None or not frame.hypotheses:
+        if frame.truth is None or not (frame.hypotheses or frame.unsampled):
             return Outcome()
         right = set(frame.truth.places.tolist())
+        if frame.unsampled:  # Only the track is scored, since that answers every frame.
+            fix = frame.answer.fix if frame.answer else None
+            return Outcome(tracked=None if frame.estimated else bool(fix and fix.place in right))
         fair, fusion = frame.fair, self.fuser.fuse(frame.hypotheses)
         self.fuser.learn(fusion, frame.truth.places)
         best = zip(self.fuser.subsets, fusion.best().tolist(), strict=True)

@@ -58,6 +58,9 @@ class RecallCounter:
 
     def _events(self, frame: FrameRecord, outcome: Outcome) -> list[Hashable]:
         events: list[Hashable] = ['frames']
+        if frame.unsampled:
+            scored = [('tracked', outcome.tracked), ('accepted', outcome.pose)]
+            return [*events, 'unsampled', *scored]
         if not frame.hypotheses:
             return [*events, 'unanswered']
         absent = self._techniques - set(frame.hypotheses)
@@ -90,6 +93,7 @@ class RecallCounter:
             'queries': counts['queries'],
             'without_truth': counts['without_truth'],
             'unanswered': counts['unanswered'],
+            'unsampled': counts['unsampled'],
             'no_place_in_range': counts['no_place_in_range'],
             'techniques': {name: self._technique(name) for name in names},
             'pairs': {f'{a}+{b}': self._pair(a, b) for a in names for b in names if a < b},
@@ -97,7 +101,7 @@ class RecallCounter:
                 'n': selected,
                 'recall_at_1': self._recall('selected'),
                 'tracked_recall_at_1': self._recall('tracked') if route else None,
-                'accepted': share(self._total('accepted'), selected),
+                'accepted': share(self._total('accepted'), self._total('tracked') or selected),
                 'accepted_precision': self._recall('accepted'),
             },
         }

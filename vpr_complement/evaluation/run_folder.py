@@ -104,7 +104,8 @@ def check_run(
     """
     summary, log, warnings = read_json(run / SUMMARY), RunLog(run), []
     name = summary['source']
-    silent = {f.request.stamp for f in log if all(h.best is None for h in f.hypotheses.values())}
+    seen = (frame for frame in log if not frame.request.needs_no_technique)
+    silent = {f.request.stamp for f in seen if all(h.best is None for h in f.hypotheses.values())}
     if source is not None and silent:
         found = faults.image_faults(frame for frame in source().frames() if frame.stamp in silent)
         faults.refuse_most(found, summary['frames'], name)

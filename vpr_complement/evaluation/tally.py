@@ -45,7 +45,7 @@ def best_figures(
     if real['queries']:
         return real
     figures, counts = estimated.figures(route=False), seen.figures(route=False)
-    answered = counts['frames'] - counts['unanswered']
+    answered = counts['frames'] - counts['unanswered'] - counts['unsampled']
     estimate = estimate_of(estimated.uncovered(), figures['queries'])
     if estimate is None or estimate['withheld']:
         return real | {'estimate': estimate}

@@ -110,6 +110,11 @@ class Anchoring:
         """What is wrong with the camera's calibration, if anything."""
         return MISCALIBRATED if self._miscalibrated_share >= ANCHOR.miscalibrated else ''
 
+    @property
+    def disputed(self) -> bool:
+        """Whether a verified pose has contradicted the track, and waits for a second frame."""
+        return self._challenger is not None
+
     def expected(self, stamp: Stamp, odometry: Pose | None) -> Fix | None:
         """Give the last verified fix, carried on to a frame."""
         return self._anchor.carried(stamp, odometry) if self._anchor else None

@@ -66,7 +66,7 @@ class CameraMonitor:
         unchanged = bool(scores) and all(scores[n] == self._latest.get(n) for n in awake)
         if not scores:
             fault = COVERED
-        elif repeated and not all(_stood(self._seen[n][scores[n]], odometry) for n in awake):
+        elif repeated and not all(stood(self._seen[n][scores[n]], odometry) for n in awake):
             fault = FROZEN
         else:
             fault = ''
@@ -90,7 +90,7 @@ class CameraMonitor:
         return bool(cosines) and min(cosines) > every and max(cosines) > some
 
 
-def _stood(then: Pose | None, now: Pose | None) -> bool:
+def stood(then: Pose | None, now: Pose | None) -> bool:
     """Say whether odometry shows that the robot is where it was."""
     if then is None or now is None:
         return False

@@ -25,7 +25,7 @@ from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose, inverse
 from vpr_complement.geometry.poses import HEADING_TOLERANCE
 from vpr_complement.localization.anchor import Anchoring, agree
-from vpr_complement.localization.camera_faults import CameraMonitor, CameraState
+from vpr_complement.localization.camera_faults import FROZEN, CameraMonitor, CameraState
 from vpr_complement.localization.candidates import candidates
 from vpr_complement.localization.confidence import CONFIDENCE, Confidence, probability
 from vpr_complement.localization.confirmation import sharpened
@@ -36,6 +36,8 @@ from vpr_complement.maps.match_statistics import MatchStatistics, far_distance
 from vpr_complement.maps.place_graph import PlaceGraph
 
 TRACKER = TrackerModel()
+_EXPECTED = 4
+"""How many places a frame is verified against when no technique has listed any."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,16 @@ class Localizer:
         """What is wrong with the camera, if anything."""
         return self._camera.state.fault or self._anchoring.fault
 
+    @property
+    def established(self) -> bool:
+        """Whether the track has been told apart from every other."""
+        return self._confidence.support.established
+
+    @property
+    def disputed(self) -> bool:
+        """Whether geometry speaks against the last pose, or against the camera's calibration."""
+        return self._anchoring.disputed or bool(self._anchoring.fault)
+
     def observe(
         self,
         stamp: Stamp,
@@ -95,15 +107,18 @@ class Localizer:
         hypotheses: Mapping[str, Hypothesis],
         selected: TechniqueSet,
         odometry: Pose | None,
+        *,
+        frozen: bool = False,
     ) -> Observation:
         """Take a frame, whose `fused` shortlist is of the selected hypotheses.
 
         Later frames may be observed before this one is located, so long as both go in order.
+        `frozen` says that the image is known to repeat one that no technique saw.
         """
         camera = self._camera.observe(hypotheses, odometry)
+        camera = camera._replace(fault=FROZEN) if frozen else camera
         levels = Levels.of({n: hypotheses[n] for n in selected}, self._statistics)
-        expected = self._anchoring.expected(stamp, odometry)
-        near = [self._nearest(expected)] if expected else []
+        near = self.expected_places(stamp, odometry)[:1]
         listed = () if camera.fault else candidates(fused, hypotheses.values(), near)
         return Observation(stamp, fused, levels, odometry, camera, listed)
 
@@ -121,23 +136,43 @@ class Localizer:
         )
         tracked = self._follow(frame, motion, found or Verification())
         fix = self._anchoring.decide(frame.stamp, frame.odometry, found, tracked)
-        if not (fix and fix.verified):
-            return fix
-        fix = replace(fix, place=self._nearest(fix))
+        return (
+            self._adopt(frame.stamp, frame.odometry, fix, tracked) if fix and fix.verified else fix
+        )
+
+    def expected_places(self, stamp: Stamp, odometry: Pose | None) -> tuple[int, ...]:
+        """List the places nearest to where the last verified pose has been carried, if anywhere."""
+        expected = self._anchoring.expected(stamp, odometry)
+        return self.nearest(expected, _EXPECTED) if expected else ()
+
+    def confirm(self, stamp: Stamp, odometry: Pose | None, found: Verification) -> Fix | None:
+        """Place the robot by geometry alone, for a frame that no technique saw."""
+        if not (fix := self._anchoring.decide(stamp, odometry, found, None)):
+            return None
+        self._odometry.motion(stamp, odometry)  # The track starts afresh from this frame.
+        self._tracker.skip(stamp)
+        return self._adopt(stamp, odometry, fix, None)
+
+    def nearest(self, fix: Fix, count: int = 1) -> tuple[int, ...]:
+        """List the places that are nearest to the camera of a base."""
+        x, y, z, yaw = compose(fix.pose, self._mounting)
+        found = self._graph.nearest(
+            np.array([[x, y, yaw]]), np.array([z]), min(count, len(self._graph))
+        )
+        return tuple(found.ravel().tolist())
+
+    def _adopt(self, stamp: Stamp, odometry: Pose | None, fix: Fix, tracked: Fix | None) -> Fix:
+        """Move the track to a verified fix."""
+        fix = replace(fix, place=self.nearest(fix)[0])
         x, y, _, yaw = compose(fix.pose, self._mounting)
         self._track = self._tracker.place_at(
             np.array([x, y, yaw]), np.reshape(fix.covariance, (3, 3)), fix.place
         )
-        if frame.odometry:
-            self._confidence.establish(frame.stamp / SECOND)
+        if odometry:
+            self._confidence.establish(stamp / SECOND)
         elif not (tracked and agree(fix, tracked)):
             self._confidence.restart()
         return fix
-
-    def _nearest(self, fix: Fix) -> int:
-        """Give the place that is nearest to the camera of a base."""
-        x, y, z, yaw = compose(fix.pose, self._mounting)
-        return int(self._graph.nearest(np.array([[x, y, yaw]]), np.array([z]))[0])
 
     def _follow(
         self, frame: Observation, motion: np.ndarray | None, found: Verification

@@ -87,7 +87,7 @@ def _own_poses(place_map: Map, source: Source, radius: float, progress: Progress
     bridge: Bridge[Stamp] = Bridge(radius)
     poses: OwnPoses = []
     with TemporaryDirectory(prefix='vpr_renew_') as folder:
-        localize(place_map.path, source.path, folder, progress=progress, **options)
+        localize(place_map.path, source.path, folder, cascade=False, progress=progress, **options)
         for frame in RunLog(Path(folder)):
             poses += bridge.add(frame.request.stamp, frame.request.stamp, frame.answer)
     return poses + bridge.flush()

@@ -16,7 +16,7 @@ from vpr_complement.geometry.poses import HEADING_TOLERANCE, headings_agree
 from vpr_complement.geometry.trajectory import find_jumps
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
-from vpr_complement.pipeline.pipeline import match_frames
+from vpr_complement.pipeline.pipeline import Examiner
 from vpr_complement.sources.source import Source
 
 
@@ -61,7 +61,7 @@ def trusted_frames(
     stamps: list[int] = []
     poses, agreed, turned, cuts = [], [], [], []
     for frame, matches, *_ in progress(
-        match_frames(place_map, Matcher(place_map), frames), 'Checking the truth', len(source)
+        Examiner(place_map, Matcher(place_map)).every(frames), 'Checking the truth', len(source)
     ):
         pose = source.camera_pose(frame.stamp)
         assert pose

@@ -12,11 +12,15 @@ from vpr_complement.core.records import (
     IDENTITY,
     Answer,
     Fix,
+    FrameRequest,
     Hypothesis,
+    Plan,
     Pose,
     Selection,
+    TechniqueSet,
     Truth,
     Verification,
+    ViewChange,
 )
 from vpr_complement.core.stamps import Stamp
 from vpr_complement.evaluation.bridging import Bridge, OwnPose
@@ -27,6 +31,7 @@ from vpr_complement.fusion.set_scorer import consensus
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import Localizer, LocalizerSettings, Observation
 from vpr_complement.maps.match_statistics import MatchStatistics
+from vpr_complement.pipeline.cascade import Cascade
 
 _TRUTH_LAG = 64
 """Frames. Truth that comes later than this, or that has stopped for as long, is done without."""
@@ -37,27 +42,20 @@ Verify = Callable[[Sequence[int]], Verification]
 
 
 class Proposal(NamedTuple):
-    """A frame that has been fused, and not yet located. One that no technique answered has only
-    its odometry."""
+    """A frame that has been fused, and not yet located."""
 
+    request: FrameRequest
     odometry: Pose | None
+    selection: Selection
+    """The techniques that were fused, and those that sleep through the next frame."""
+    candidates: tuple[int, ...] = ()
+    """The places to verify the frame against. With none, it is not to be verified."""
+    frozen: bool = False
+    """Whether its image repeats an earlier one, although the wheels have moved."""
+    hypotheses: Mapping[str, Hypothesis] = {}
     decision: Decision | None = None
+    """This and the observation are None if no technique answered."""
     observation: Observation | None = None
-
-    @property
-    def selection(self) -> Selection:
-        """The techniques that were fused, and those that sleep through the next frame."""
-        return self.decision.selection if self.decision else Selection((), 'no technique answered')
-
-    @property
-    def fused(self) -> Hypothesis:
-        """Their shortlist."""
-        return self.decision.fused if self.decision else Hypothesis()
-
-    @property
-    def candidates(self) -> tuple[int, ...]:
-        """The places to verify the frame against. With none, it is not to be verified."""
-        return self.observation.candidates if self.observation else ()
 
 
 class Estimator:
@@ -78,8 +76,15 @@ class Estimator:
         mounting: Pose = IDENTITY,
         statistics: Mapping[str, MatchStatistics] | None = None,
         heading: float = ScoringSettings.heading,
+        cascade: bool = False,
+        cheap: TechniqueSet = (),
     ) -> None:
+        """With `cascade`, it plans to save work. `cheap` names the techniques that cost little."""
         self.selector = selector
+        self._cascade = (
+            Cascade(places, radius, cheap) if cascade and route and places.located else None
+        )
+        self._selection = Selection((), '')
         self.localizer = Localizer(
             places,
             radius,
@@ -91,57 +96,105 @@ class Estimator:
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
         self._places, self._radius, self._route = places, radius, route
-        self._awaiting_truth: OrderedDict[Stamp, tuple[Decision, Answer]] = OrderedDict()
-        self._bridge: Bridge[tuple[Decision, Fix | None]] = Bridge(radius)
+        self._awaiting_truth: OrderedDict[Stamp, tuple[Decision | None, Answer]] = OrderedDict()
+        self._bridge: Bridge[tuple[Decision | None, Fix | None]] = Bridge(radius)
         self._ground_truth = GroundTruthMatcher(places, ScoringSettings(radius, heading), mounting)
         self._frames_since_truth = math.inf
 
+    @property
+    def plan(self) -> Plan:
+        """What the frames after the latest concluded one need."""
+        return self._cascade.plan if self._cascade else Plan()
+
     def answer(
         self,
-        stamp: Stamp,
+        frame: FrameRequest | Stamp,
         hypotheses: Mapping[str, Hypothesis],
         odometry: Pose | None = None,
         verify: Verify | None = None,
     ) -> Answer:
         """Answer from what earlier frames taught. `odometry` is the base's pose in its frame."""
-        proposal = self.propose(stamp, hypotheses, odometry)
-        return self.conclude(
-            proposal, verify(proposal.candidates) if verify and proposal.candidates else None
-        )
+        request = frame if isinstance(frame, FrameRequest) else FrameRequest(frame)
+        proposal = self.propose(request, hypotheses, odometry)
+        found = verify(proposal.candidates) if verify and proposal.candidates else None
+        return self.conclude(proposal, found)
 
     def propose(
-        self, stamp: Stamp, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None = None
+        self, request: FrameRequest, hypotheses: Mapping[str, Hypothesis], odometry: Pose | None
     ) -> Proposal:
         """Do the first half of `answer`: select, fuse, and list the places to verify against.
 
         Several frames may be proposed before the first is concluded. All are concluded, in order.
         """
-        self._frames_since_truth += 1
+        self._frames_since_truth += not request.carried
         patience = _TRUTH_LAG if self._frames_since_truth < _TRUTH_LAG else 0
         while len(self._awaiting_truth) > patience:
             self._pass_on(next(iter(self._awaiting_truth)), None)
         # A message's quaternion changes a yaw's last bits, and a replay must not differ.
         if odometry:
             odometry = Pose(*(round(part, 6) + 0.0 for part in odometry))
+        stamp, cascade, selector = request.stamp, self._cascade, self.selector
+        frozen = bool(cascade and cascade.is_frozen(request.view, odometry))
         if not hypotheses:
-            return Proposal(odometry)
-        decision = self.selector.select(hypotheses)
-        selected, fused = decision.selection.techniques, self._tempered(decision)
+            if not (cascade and request.needs_no_technique):
+                return Proposal(request, odometry, Selection((), 'no technique answered'))
+            places = (
+                () if request.carried or frozen else self.localizer.expected_places(stamp, odometry)
+            )
+            reason = 'carried by odometry' if request.carried else 'checked by landmarks'
+            return Proposal(
+                request,
+                odometry,
+                replace(self._selection, techniques=(), reason=reason),
+                places,
+                frozen,
+            )
+        stands_in = cascade and request.asleep and tuple(sorted(hypotheses)) == cascade.cheap
+        decision = selector.fuse(hypotheses) if stands_in else selector.select(hypotheses)
+        self._selection, fused = decision.selection, self._tempered(decision)
+        seen = self.localizer.observe(
+            stamp, fused, hypotheses, self._selection.techniques, odometry, frozen=frozen
+        )
         return Proposal(
-            odometry, decision, self.localizer.observe(stamp, fused, hypotheses, selected, odometry)
+            request, odometry, self._selection, seen.candidates, frozen, hypotheses, decision, seen
         )
 
     def conclude(self, proposal: Proposal, found: Verification | None = None) -> Answer:
         """Do the second half, given what geometry found in the frame, if it looked."""
-        odometry, decision, observation = proposal
-        self.fused = proposal.fused
-        if not (decision and observation):
-            return Answer(proposal.selection, None, None, odometry)
-        fix = self.localizer.locate(observation, found)
-        passed_over = found is None and bool(observation.candidates)
-        answer = Answer(decision.selection, decision.fused.best, fix, odometry, passed_over)
-        self._awaiting_truth[observation.stamp] = decision, answer
+        request, odometry, decision = proposal.request, proposal.odometry, proposal.decision
+        stamp, cascade, localizer = request.stamp, self._cascade, self.localizer
+        self.fused = decision.fused if decision else Hypothesis()
+        if proposal.observation:
+            fix = localizer.locate(proposal.observation, found)
+        else:
+            fix = localizer.confirm(stamp, odometry, found) if found else None
+        if cascade and (fix or decision):
+            cascade.cheap = cascade.cheap if self.selector.is_free else ()
+            cascade.examined(
+                stamp,
+                odometry,
+                fix,
+                proposal.hypotheses,
+                self.selector.best,
+                established=localizer.established,
+            )
+        elif cascade:
+            fix = self._carry(cascade, proposal)
+        passed_over = found is None and (bool(proposal.candidates) or request.carried)
+        answer = Answer(proposal.selection, self.fused.best, fix, odometry, passed_over)
+        if decision or (fix and fix.verified):
+            self._awaiting_truth[stamp] = decision, answer
         return answer
+
+    def _carry(self, cascade: Cascade, proposal: Proposal) -> Fix | None:
+        """Give a frame that nothing confirmed the last pose, if nothing speaks against that."""
+        request = proposal.request
+        doubt = proposal.frozen or request.view is ViewChange.JUMP or self.localizer.disputed
+        doubt = doubt or not request.needs_no_technique  # As when the image was unreadable.
+        fix = cascade.carry(
+            request.stamp, proposal.odometry, doubt=doubt, checked=not request.carried
+        )
+        return fix and replace(fix, place=self.localizer.nearest(fix)[0])
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:
         """Take the truth of a frame that has been answered; None if it has none."""
@@ -157,12 +210,14 @@ class Estimator:
             bridge.flush() if truth else bridge.add((decision, answer.fix), stamp, answer)
         ):
             self._learn_from_own_pose(*each, own)
-        if truth:
+        if truth and decision:
             self.selector.learn(decision, truth.places)
 
     def _learn_from_own_pose(
-        self, decision: Decision, fix: Fix | None, own: OwnPose | None
+        self, decision: Decision | None, fix: Fix | None, own: OwnPose | None
     ) -> None:
+        if decision is None:  # The frame served only as the end of a bridge.
+            return
         if truth := self._ground_truth.truth(own.pose if own else None):
             self.selector.learn(decision, truth.places)
         else:

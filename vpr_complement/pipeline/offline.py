@@ -22,7 +22,7 @@ from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.localization.verification.verifier import Verifier, camera_of
 from vpr_complement.maps.map import Map
-from vpr_complement.maps.match_statistics import MatchStatistics, statistics_of
+from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.queries import (
     check_calibration,
@@ -30,13 +30,16 @@ from vpr_complement.maps.queries import (
     open_listed_queries,
     open_queries,
 )
+from vpr_complement.pipeline.cascade import CascadeSettings, cheap_techniques
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.pipeline.importer import Imported, common_shape, is_route
-from vpr_complement.pipeline.pipeline import Pipeline, match_frames
+from vpr_complement.pipeline.pipeline import Examiner, Pipeline
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.source import Source, SourceOptions
 from vpr_complement.sources.truth.right_places import read_right_places
+
+_RUN_SETTINGS = SourceOptions, ScoringSettings, SelectorSettings, LocalizerSettings, CascadeSettings
 
 
 def evaluate(
@@ -52,7 +55,7 @@ def evaluate(
     **settings: Any,
 ) -> RunResult:
     """Score every frame of a recording against a map. Settings are named as the command's flags."""
-    refuse_unknown(settings, SourceOptions, ScoringSettings, SelectorSettings, LocalizerSettings)
+    refuse_unknown(settings, *_RUN_SETTINGS)
     opened, right = open_map(place_map, exact=exact), None
     options, scoring = (
         make_settings(SourceOptions, settings),
@@ -88,7 +91,7 @@ def localize(
     **settings: Any,
 ) -> RunResult:
     """Do with a recording's images and odometry what the robot would. No truth is read."""
-    refuse_unknown(settings, SourceOptions, ScoringSettings, SelectorSettings, LocalizerSettings)
+    refuse_unknown(settings, *_RUN_SETTINGS)
     opened, options = Map(Path(place_map)), make_settings(SourceOptions, settings)
     if not opened.places.located:
         raise VprError(f'the map {place_map} has no poses, so it cannot give any')
@@ -172,19 +175,32 @@ def _play(
     if verifier:
         check_calibration(source)
     camera = camera_of(place_map, source.camera, source.calibration, source.optical_mounting)
-    frames = match_frames(place_map, matcher, source.frames(), verifier, camera)
+    examiner = Examiner(place_map, matcher, verifier, camera)
     statistics = statistics_of(place_map, matcher.names)
+    cascade = make_settings(CascadeSettings, {'cascade': not truth_of} | _given(settings)).cascade
+    cheap = cheap_techniques(place_map, matcher.names)
+    options = {'statistics': statistics, 'cascade': cascade, 'cheap': cheap}
     with _pipeline(
-        folder, info, places, matcher.names, settings, saved, bool(truth_of), statistics
+        folder, info, places, matcher.names, settings, saved, bool(truth_of), **options
     ) as pipeline:
-        for number, (frame, matches, pictures, verify) in enumerate(
+        frames = (
+            examiner.as_needed(source.frames(), pipeline)
+            if cascade
+            else examiner.every(source.frames())
+        )
+        for number, (frame, matches, pictures, verify, request) in enumerate(
             progress(frames, 'Matching frames', len(source))
         ):
             truth = truth_of(number, frame.stamp) if truth_of else None
-            odometry = source.odometry.at(frame.stamp)
-            pipeline.step(
-                frame.stamp, pipeline.calibrate(matches), truth, odometry, pictures, verify
+            odometry, hypotheses = (
+                source.odometry.at(frame.stamp),
+                pipeline.calibrate(matches, request),
             )
+            pipeline.step(request or frame.stamp, hypotheses, truth, odometry, pictures, verify)
+
+
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 @contextmanager
@@ -196,7 +212,7 @@ def _pipeline(
     settings: Mapping[str, Any],
     saved: SelectionFile | None = None,
     frozen: bool = False,
-    statistics: Mapping[str, MatchStatistics] | None = None,
+    **options: Any,
 ) -> Iterator[Pipeline]:
     """Yield a pipeline that writes its run into a folder, and mark the run finished afterwards."""
     selection = make_settings(SelectorSettings, settings)
@@ -209,8 +225,8 @@ def _pipeline(
         localization,
         route=info.route,
         mounting=info.mounting,
-        statistics=statistics,
         heading=info.heading,
+        **options,
     )
     window = make_settings(ScoringSettings, settings).window
     with recording(folder, Evaluator(info, places, window), places) as evaluator:

@@ -1,8 +1,10 @@
 """The whole graph in one process: the same objects that the nodes are shells around."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +27,9 @@ from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.localization.verification.verifier import Camera, Verifier
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
+from vpr_complement.pipeline.dispatcher import Dispatcher
 from vpr_complement.pipeline.estimator import Estimator, Verify
-from vpr_complement.sources.pixels import decode, thumbnail
+from vpr_complement.sources.pixels import decode, thumbnail, uncompressed
 
 
 class Pipeline:
@@ -36,30 +39,41 @@ class Pipeline:
         self.estimator, self.evaluator = estimator, evaluator
         self._calibrators = Calibrators()
         self._selection = Selection((), '')
+        self._dispatcher = Dispatcher()
 
-    def calibrate(self, matches: Mapping[str, Match]) -> dict[str, Hypothesis]:
+    def request(self, stamp: Stamp, picture: Any = None) -> FrameRequest:
+        """Do the gate's part. Only the cascade needs the picture."""
+        asleep, summoned = self._selection.asleep, self._selection.summoned
+        awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
+        self._dispatcher.follow(self.estimator.plan)
+        request = self._dispatcher.amend(FrameRequest(stamp, awake, asleep, summoned), picture)
+        assert request
+        return request
+
+    def calibrate(
+        self, matches: Mapping[str, Match], request: FrameRequest | None = None
+    ) -> dict[str, Hypothesis]:
         """Do the technique nodes' part. The matches of sleeping techniques are not looked at."""
-        asleep = self._selection.asleep
+        asleep = (request or self._selection).asleep
         return self._calibrators.hypotheses({n: m for n, m in matches.items() if n not in asleep})
 
     def step(
         self,
-        stamp: Stamp,
+        frame: FrameRequest | Stamp,
         hypotheses: Mapping[str, Hypothesis],
         truth: Truth | None,
         odometry: Pose | None = None,
         pictures: Illustrate | None = None,
         verify: Verify | None = None,
     ) -> FrameRecord:
-        """Do the part of the gate, the selector node and the evaluator node."""
-        asleep, summoned = self._selection.asleep, self._selection.summoned
-        awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
-        answer = self.estimator.answer(stamp, hypotheses, odometry, verify)
+        """Do the part of the selector node and the evaluator node."""
+        request = frame if isinstance(frame, FrameRequest) else self.request(frame)
+        answer = self.estimator.answer(request, hypotheses, odometry, verify)
         self._selection = answer.selection
-        frame = FrameRecord(FrameRequest(stamp, awake, asleep, summoned), hypotheses, truth, answer)
-        self.evaluator.add(frame, pictures)
-        self.estimator.learn(stamp, truth)
-        return frame
+        record = FrameRecord(request, hypotheses, truth, answer)
+        self.evaluator.add(record, pictures)
+        self.estimator.learn(request.stamp, truth)
+        return record
 
 
 class Matched(NamedTuple):
@@ -69,26 +83,51 @@ class Matched(NamedTuple):
     matches: dict[str, Match]
     pictures: Illustrate | None = None
     verify: Verify | None = None
+    request: FrameRequest | None = None
+    """What the cascade asked for, if it runs."""
 
 
-def match_frames(
-    place_map: Map,
-    matcher: Matcher,
-    frames: Iterable[Frame],
-    verifier: Verifier | None = None,
-    camera: Camera | None = None,
-) -> Iterator[Matched]:
-    """Match frames on every core, in order, and find their local features for a verifier."""
+@dataclass(frozen=True)
+class Examiner:
+    """Does the part of the technique nodes and of the verifier that needs only the image."""
 
-    def pictures(image: np.ndarray, frame: FrameRecord) -> dict[str, bytes]:
-        return illustrate(place_map, frame, thumbnail(image))
+    place_map: Map
+    matcher: Matcher
+    verifier: Verifier | None = None
+    camera: Camera | None = None
 
-    def match(frame: Frame) -> Matched:
+    def examine(
+        self, frame: Frame, names: Iterable[str] | None = None, helper: Executor | None = None
+    ) -> Matched:
+        """Match a frame by these techniques or by all. A helper finds its features meanwhile."""
         try:
             image = decode(frame.picture)
         except UnreadableImageError:
             return Matched(frame, {})
-        verify = partial(verifier.verify, verifier.extract(image), camera) if verifier else None
-        return Matched(frame, matcher.match(image), partial(pictures, image), verify)
+        verifier, verify = self.verifier, None
+        finding = helper.submit(verifier.extract, image) if helper and verifier else None
+        matches = self.matcher.match(image, names)
+        if verifier:
+            features = finding.result() if finding else verifier.extract(image)
+            verify = partial(verifier.verify, features, self.camera)
+        return Matched(frame, matches, partial(self._pictures, image), verify)
 
-    return in_parallel(match, frames)
+    def every(self, frames: Iterable[Frame]) -> Iterator[Matched]:
+        """Examine frames in full on every core, in order."""
+        return in_parallel(self.examine, frames)
+
+    def as_needed(self, frames: Iterable[Frame], pipeline: Pipeline) -> Iterator[Matched]:
+        """Examine each frame as the cascade asks, once the pipeline has taken the one before."""
+        with ThreadPoolExecutor(1) as helper:
+            for frame in frames:
+                # The player of a replay sends raw images, and the gate must see the same bytes.
+                frame = replace(frame, picture=uncompressed(frame.picture))
+                request = pipeline.request(frame.stamp, frame.picture)
+                names = sorted(request.expected)
+                found = (
+                    Matched(frame, {}) if request.carried else self.examine(frame, names, helper)
+                )
+                yield found._replace(request=request)
+
+    def _pictures(self, image: np.ndarray, frame: FrameRecord) -> dict[str, bytes]:
+        return illustrate(self.place_map, frame, thumbnail(image))

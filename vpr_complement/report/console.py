@@ -163,6 +163,7 @@ def _accounting(summary: Summary) -> str:
         'of them with no place in range': summary['no_place_in_range'],
         'without truth': summary['without_truth'],
         'unreadable or unanswered': summary['unanswered'],
+        'left out of the sample by the cascade': summary['unsampled'],
         'dropped to keep up': summary['dropped'],
     }
     counts = [f'{count} {words}' for words, count in asides.items() if count]

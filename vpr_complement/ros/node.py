@@ -31,6 +31,8 @@ from vpr_complement.ros.parameters import GraphParameters
 
 Settings = TypeVar('Settings')
 
+HARDWARE_ID = 'vpr_complement'
+"""It marks the graph's entries among the robot's diagnostics."""
 TICK = 0.25
 """Seconds between looks at deadlines and publishers. Each waking of rclpy takes 0.3 ms."""
 
@@ -125,6 +127,7 @@ def report_health(node: Node, health: Callable[[], Health]) -> None:
 
     def publish() -> None:
         problems, values = health()
+        values['cpu_seconds'] = round(time.process_time(), 3)
         values['discovered'] = sorted(node.get_node_names())
         for problem in set(problems) - logged:
             node.get_logger().warning(problem)
@@ -132,7 +135,7 @@ def report_health(node: Node, health: Callable[[], Health]) -> None:
         logged.update(problems)
         level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
         entry = status(node.get_fully_qualified_name(), values, '; '.join(problems) or 'OK', level)
-        entry.hardware_id = 'vpr_complement'
+        entry.hardware_id = HARDWARE_ID
         publisher.publish(array(node.get_clock().now().nanoseconds, entry))
 
     every(node, 1.0, publish)

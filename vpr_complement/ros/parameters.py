@@ -70,6 +70,15 @@ class GraphParameters:
 
 
 @dataclass(frozen=True)
+class GateParameters:
+    """The gate node's own."""
+
+    cpu_budget: float = setting(
+        0.0, 'the share of one core that the whole graph may take; 0 for any'
+    )
+
+
+@dataclass(frozen=True)
 class TechniqueParameters:
     """The technique node's own."""
 
@@ -91,9 +100,6 @@ class SelectorParameters:
 class VerifierParameters:
     """The verifier node's own."""
 
-    max_verification_rate: float = setting(
-        0.0, 'the most frames to verify in a second, to save the CPU; 0 for as many as it can'
-    )
     base_frame: str = setting('', BASE_FRAME)
     camera_mounting: str = setting('', _CAMERA_MOUNTING)
 

@@ -10,6 +10,8 @@ TF = 'tf'
 TF_STATIC = 'tf_static'
 GATED_IMAGE = 'gate/image'
 FRAME_REQUESTS = 'gate/tickets'
+ALL_REQUESTS = 'gate/frames'
+PLAN = 'plan'
 HYPOTHESES = 'hypotheses'
 FUSED = 'fused'
 CANDIDATES = 'candidates'
@@ -59,6 +61,8 @@ DESCRIPTIONS = {
     OUTCOME: "each frame's right places",
     GATED_IMAGE: 'the frames that the gate lets through',
     FRAME_REQUESTS: 'the request for each of those frames',
+    ALL_REQUESTS: 'those requests, and those of the frames that odometry carries',
+    PLAN: "the cascade's plan for the next frames",
     EKF_ODOMETRY: 'odometry for the EKF, from its first fix on',
     EKF_ESTIMATE: "the EKF's estimate",
     DIAGNOSTICS: "the nodes' health",

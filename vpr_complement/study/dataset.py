@@ -65,7 +65,9 @@ class Dataset:
         for number, frame in enumerate(frames):
             self.counts['dropped'] += frame.request.dropped
             self.estimated |= frame.estimated
-            if frame.truth is not None and frame.hypotheses:
+            if frame.unsampled:
+                self.counts['unsampled'] += 1
+            elif frame.truth is not None and frame.hypotheses:
                 rows.append(self._row(number, frame, frame.truth))
             else:
                 self.counts['without truth' if frame.hypotheses else 'unanswered'] += 1

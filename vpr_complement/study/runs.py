@@ -80,7 +80,7 @@ class Run:
         """How much of a run without truth its own poses cover; None if it has truth, or no pose."""
         if self._is_measured:
             return None
-        uncovered = [frame.uncovered for frame in self if frame.truth and frame.hypotheses]
+        uncovered = [frame.uncovered for frame in self if frame.truth and frame.fair]
         return estimate_of(sum(uncovered), len(uncovered))
 
     def _with_real_truth(self) -> Iterator[FrameRecord]:

@@ -17,10 +17,12 @@ from vpr_complement.core.records import (
     Answer,
     Fix,
     FrameRequest,
+    Plan,
     Pose,
     Selection,
     Truth,
     Verification,
+    ViewChange,
 )
 from vpr_complement.core.stamps import Stamp, stamp_of
 from vpr_complement.evaluation.figures import Summary
@@ -77,9 +79,23 @@ def decode_request(message: DiagnosticArray) -> FrameRequest:
     expected, asleep, summoned = (
         frozenset(values[key]) for key in ('expected', 'asleep', 'summoned')
     )
+    counts = values['dropped'], values['number']
+    view = ViewChange(values['view'])
     return FrameRequest(
-        stamp_of(message), expected, asleep, summoned, values['dropped'], values['number']
+        stamp_of(message), expected, asleep, summoned, *counts, values['carried'], view
     )
+
+
+def encode_plan(plan: Plan) -> DiagnosticArray:
+    """Write the cascade's plan."""
+    values = {key: value for key, value in vars(plan).items() if key != 'stamp'}
+    return array(plan.stamp, status('plan', values))
+
+
+def decode_plan(message: DiagnosticArray) -> Plan:
+    """Read the cascade's plan."""
+    values = values_of(message.status[0])
+    return Plan(stamp_of(message), **{key: _as_tuples(value) for key, value in values.items()})
 
 
 def encode_candidates(

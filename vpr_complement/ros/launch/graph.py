@@ -13,11 +13,12 @@ from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.localization.verification.verifier import camera_of
 from vpr_complement.maps.queries import open_queries
+from vpr_complement.pipeline.cascade import CascadeSettings
 from vpr_complement.ros import parameters as own
 from vpr_complement.sources.source import SourceOptions
 
 SETTINGS: dict[str, tuple[type, ...]] = {
-    'gate': (own.GraphParameters,),
+    'gate': (own.GraphParameters, own.GateParameters),
     'technique': (own.GraphParameters, own.TechniqueParameters),
     'selector': (
         own.GraphParameters,
@@ -26,6 +27,7 @@ SETTINGS: dict[str, tuple[type, ...]] = {
         own.RunParameters,
         SelectorSettings,
         LocalizerSettings,
+        CascadeSettings,
         ScoringSettings,
     ),
     'evaluator': (
@@ -111,6 +113,10 @@ def replay_graph(
         'techniques': techniques,
         'lossless': not player.rate,
         'route': source.is_route,
+        # A replay with truth is for scoring every frame, as vpr evaluate does.
+        'cascade': not source.truth.has_poses()
+        if given.get('cascade') is None
+        else given['cascade'],
         'camera_mounting': ' '.join(
             map(repr, place_map.mounting_for(source.mounting, source.camera))
         ),

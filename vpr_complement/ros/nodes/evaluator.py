@@ -85,7 +85,7 @@ class EvaluatorNode(LeanNode):
         self._truth = TruthFeed(self, place_map, own, self._advance)
         techniques = graph.techniques or place_map.choose()
         self._feed = HypothesisFeed(self, techniques, self._add, place_map, lossless=graph.lossless)
-        self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
+        self.create_subscription(DiagnosticArray, topics.ALL_REQUESTS, self._on_request, qos)
         self._selections = self.create_subscription(
             DiagnosticArray, topics.SELECTION, self._on_selection, topics.latched(8)
         )
@@ -159,7 +159,8 @@ class EvaluatorNode(LeanNode):
             name: item for name, item in joined.items.items() if isinstance(item, Hypothesis)
         }
         truth = self._ground_truth.truth(pose)
-        self._outcomes.publish(statuses.encode_outcome(stamp, truth))
+        if self._lossless or not joined.request.carried:  # Nothing is learnt from such a frame.
+            self._outcomes.publish(statuses.encode_outcome(stamp, truth))
         request = self._drops.settle(joined.request)
         frame = FrameRecord(request, hypotheses, truth, joined.items.get(SELECTOR))
         self._evaluator.add(frame, self._pictures)
@@ -198,7 +199,15 @@ class EvaluatorNode(LeanNode):
                 'no recent frame is near any place: is the truth in the frame of the map?'
             )
         problems += self._evaluator.staleness.problems()
-        counts = ('frames', 'queries', 'without_truth', 'unanswered', 'dropped', 'estimate')
+        counts = (
+            'frames',
+            'queries',
+            'without_truth',
+            'unanswered',
+            'unsampled',
+            'dropped',
+            'estimate',
+        )
         values = {key: value for key, value in summary.items() if key in counts}
         return Health(problems, values | {'truth_withheld': self._filter.withheld})
 

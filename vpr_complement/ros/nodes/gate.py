@@ -6,13 +6,31 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 
+from vpr_complement.core.budget import CpuBudget
 from vpr_complement.core.errors import choices
-from vpr_complement.core.gate import SELECTOR, Gate
+from vpr_complement.core.gate import PLANNER, SELECTOR, Gate
+from vpr_complement.core.records import FrameRequest
 from vpr_complement.core.stamps import Stamp, stamp_of
+from vpr_complement.pipeline.dispatcher import Dispatcher
 from vpr_complement.ros import topics
-from vpr_complement.ros.codecs.messages import IMAGE_TYPES, serialized_stamp
-from vpr_complement.ros.codecs.statuses import decode_candidates, encode_request
-from vpr_complement.ros.node import TICK, Health, LeanNode, every, report_health, run_node
+from vpr_complement.ros.codecs.messages import IMAGE_TYPES, picture_of, serialized_stamp
+from vpr_complement.ros.codecs.statuses import (
+    decode_candidates,
+    decode_plan,
+    encode_request,
+    values_of,
+)
+from vpr_complement.ros.node import (
+    HARDWARE_ID,
+    TICK,
+    Health,
+    LeanNode,
+    declare,
+    every,
+    report_health,
+    run_node,
+)
+from vpr_complement.ros.parameters import GateParameters
 from vpr_complement.ros.subscriptions import (
     AdaptiveSubscription,
     HypothesisFeed,
@@ -37,7 +55,17 @@ class GateNode(LeanNode):
         super().__init__('gate', **options)
         graph = self.graph
         techniques = graph.techniques or graph.open_map().choose()
-        self._gate: Gate[bytes] = Gate(techniques, graph.patience)
+        self._gate: Gate[bytes] = Gate(techniques, graph.patience, self._amend)
+        self._gate.waits_for_plans = graph.lossless
+        self._dispatcher = Dispatcher()
+        share = declare(self, GateParameters).cpu_budget
+        self._budget = CpuBudget(share) if share and not graph.lossless else None
+        if self._budget:
+            self.listen(topics.DIAGNOSTICS, self._on_diagnostics, topics.stream(32))
+        self._all_requests = self.create_publisher(
+            DiagnosticArray, topics.ALL_REQUESTS, self.frame_qos
+        )
+        self.listen(topics.PLAN, self._on_plan, topics.latched(8))
         self._qos_checked = [
             topics.GATED_IMAGE,
             topics.FUSED,
@@ -77,6 +105,30 @@ class GateNode(LeanNode):
         self._gate.selection = decode_candidates(message)[0]
         self._on_answer(stamp_of(message), SELECTOR)
 
+    def _on_plan(self, message: DiagnosticArray) -> None:
+        self._dispatcher.follow(decode_plan(message))
+        self._on_answer(stamp_of(message), PLANNER)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        assert self._budget
+        for entry in message.status:
+            is_ours = entry.hardware_id == HARDWARE_ID and entry.name.rpartition('/')[
+                0
+            ] == self.get_namespace().rstrip('/')
+            if is_ours:
+                self._budget.report(entry.name, values_of(entry)['cpu_seconds'], time.monotonic())
+
+    def _amend(self, request: FrameRequest, data: bytes) -> FrameRequest | None:
+        """Apply the cascade and the budget to a frame that is due."""
+        budget, now = self._budget, time.monotonic()
+        picture = picture_of(data, self._camera.kind) if self._dispatcher.plan.active else None
+        amended = self._dispatcher.amend(
+            request, picture, may_examine=not budget or budget.allows(now)
+        )
+        if budget and amended and not amended.carried:
+            budget.spend(now)
+        return amended
+
     def _advance(self) -> None:
         """Publish the next frame if it is due, as the type of message that the camera sends."""
         kind = self._camera.kind
@@ -86,8 +138,11 @@ class GateNode(LeanNode):
             # Latched, so that a technique that has only just subscribed still gets its frame.
             self._images = self.create_publisher(kind, topics.GATED_IMAGE, topics.latched())
         if released := self._gate.release(time.monotonic()):
-            self._requests.publish(encode_request(released[0]))
-            self._images.publish(released[1])
+            request, image = released
+            self._all_requests.publish(message := encode_request(request))
+            if not request.carried:
+                self._requests.publish(message)
+                self._images.publish(image)
 
     def _health(self) -> Health:
         gate, camera, now = self._gate, self._camera, time.monotonic()

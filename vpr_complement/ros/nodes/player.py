@@ -98,7 +98,7 @@ class PlayerNode(LeanNode):
         self.listen(topics.CANDIDATES, self._on_candidates, topics.latched(8))
         self.listen(topics.VERIFICATION, lambda m: self._on_answer(stamp_of(m), _VERIFIER))
         self.listen(topics.STATISTICS, self._on_statistics, topics.latched())
-        self.listen(topics.FRAME_REQUESTS, self._on_request)
+        self.listen(topics.ALL_REQUESTS, self._on_request)
         HypothesisFeed(self, self._techniques, self._on_answer, lossless=lossless)
         self._finish = self.create_client(Trigger, topics.FINISH)
         self._playback = self._play()

@@ -28,6 +28,7 @@ from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.maps.match_statistics import statistics_of
+from vpr_complement.pipeline.cascade import CascadeSettings, cheap_techniques
 from vpr_complement.pipeline.estimator import Estimator, Proposal
 from vpr_complement.pipeline.verification_queues import ProposalQueue
 from vpr_complement.ros import topics
@@ -39,6 +40,7 @@ from vpr_complement.ros.codecs.statuses import (
     decode_verification,
     encode_answer,
     encode_candidates,
+    encode_plan,
     values_of,
 )
 from vpr_complement.ros.display import Display
@@ -97,6 +99,8 @@ class SelectorNode(LeanNode):
             mounting=run.mounting(place_map, self.resolve_topic_name(topics.IMAGE)),
             statistics=statistics_of(place_map, techniques),
             heading=scoring.heading,
+            cascade=declare(self, CascadeSettings).cascade,
+            cheap=cheap_techniques(place_map, techniques),
         )
         self._lossless = graph.lossless
         self._when_lost = declare(self, RecoveryParameters).relocalize_when_lost
@@ -117,11 +121,14 @@ class SelectorNode(LeanNode):
         self._candidates = self.create_publisher(
             DiagnosticArray, topics.CANDIDATES, topics.latched(8)
         )
+        self._plans = self.create_publisher(DiagnosticArray, topics.PLAN, topics.latched(8))
+        self._plans.publish(encode_plan(self._estimator.plan))  # Any earlier selector's is void.
+        self._plan = self._estimator.plan
         self._display = Display(self, place_map)
         self._feed = HypothesisFeed(
             self, techniques, self._on_hypothesis, place_map, lossless=graph.lossless
         )
-        self.create_subscription(DiagnosticArray, topics.FRAME_REQUESTS, self._on_request, qos)
+        self.create_subscription(DiagnosticArray, topics.ALL_REQUESTS, self._on_request, qos)
         self.create_subscription(DiagnosticArray, topics.OUTCOME, self._on_outcome, qos)
         self._odometer = AdaptiveSubscription(
             self, topics.ODOMETRY, [Odometry], self._on_odometry, 50
@@ -167,9 +174,12 @@ class SelectorNode(LeanNode):
                 self.get_logger().warning(str(error))
 
     def _on_request(self, message: DiagnosticArray) -> None:
-        # A robot's odometry comes while the techniques work. A replay must be sure of that.
-        also = [_ODOMETRY] if self._lossless and self._odometer.publishers else []
-        self._synchronizer.open(decode_request(message), time.monotonic(), also)
+        # A robot's odometry comes while the techniques work, if any do. A replay must be sure.
+        request = decode_request(message)
+        awaited = self._odometer.publishers and (
+            self._lossless or (request.needs_no_technique and self._plan.carry)
+        )
+        self._synchronizer.open(request, time.monotonic(), [_ODOMETRY] if awaited else [])
         self._advance()
 
     def _on_hypothesis(self, stamp: Stamp, name: str, hypothesis: Hypothesis | None) -> None:
@@ -227,9 +237,10 @@ class SelectorNode(LeanNode):
         """Fuse a frame, which lets the gate go on, and give the verifier its candidates."""
         stamp = joined.request.stamp
         hypotheses = {name: each for name, each in joined.items.items() if each is not None}
-        proposal = self._estimator.propose(stamp, hypotheses, self._odometry.at(stamp))
+        proposal = self._estimator.propose(joined.request, hypotheses, self._odometry.at(stamp))
         selection, places = proposal.selection, proposal.candidates
-        self._candidates.publish(encode_candidates(stamp, selection, places, self._map.map_id))
+        if not joined.request.carried:
+            self._candidates.publish(encode_candidates(stamp, selection, places, self._map.map_id))
         matches = {name: hypotheses[name].calibrated_best for name in selection.techniques}
         frame = _Frame(stamp, proposal, matches)
         self._proposed.add(stamp, frame, time.monotonic(), verifiable=bool(places))
@@ -239,6 +250,16 @@ class SelectorNode(LeanNode):
         """Locate a frame, with what the verifier found in it if that came in time."""
         (stamp, proposal, matches), selector, counts = frame, self._selector, self._counts
         answer = self._estimator.conclude(proposal, found)
+        plan, carried = (
+            dataclasses.replace(self._estimator.plan, stamp=stamp),
+            proposal.request.carried,
+        )
+        is_news = plan != dataclasses.replace(self._plan, stamp=stamp) or (
+            plan.active and not carried
+        )
+        if is_news or self._lossless:
+            self._plans.publish(encode_plan(plan))
+        self._plan = plan
         if answer.fix and answer.fix.accepted and self._map.places.located:
             self._poses.publish(fix_message(stamp, self._map.frame_id, answer.fix))
             counts['poses'] += 1
@@ -254,10 +275,12 @@ class SelectorNode(LeanNode):
                 relocalize_when_lost=self._when_lost,
             )
         )
-        self._fused.publish(encode_hypothesis(stamp, self._estimator.fused, self._map))
+        if not proposal.request.needs_no_technique or proposal.decision:
+            self._fused.publish(encode_hypothesis(stamp, self._estimator.fused, self._map))
         self._display.add(stamp, answer.fix)
         counts['frames'] += 1
-        self._subset = answer.selection.techniques or self._subset
+        if not set(answer.selection.techniques) <= proposal.request.summoned:
+            self._subset = answer.selection.techniques
 
 
 def _pose(message: Any) -> Pose | None:

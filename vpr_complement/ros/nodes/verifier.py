@@ -1,6 +1,5 @@
 """The verifier node: images and candidate places in; verifications and measurements out."""
 
-import math
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -45,8 +44,6 @@ class VerifierNode(LeanNode):
         self._verifier = Verifier(self._map)
         self._frames: NewestFrame[tuple[bytes, Any]] = NewestFrame()
         self._held: bytes | None = None
-        rate = 0.0 if self.graph.lossless else own.max_verification_rate
-        self._interval = 1 / rate if rate else 0.0
         self._misfit = ''
         self._counts = {'verified': 0, 'measurements': 0}
         self._mean_seconds = 0.0
@@ -86,19 +83,14 @@ class VerifierNode(LeanNode):
     def _work(self) -> None:
         """Verify the newest frame, over and over."""
         candidates: tuple[int, ...] = ()
-        due = -math.inf
         while frame := self._frames.take():
-            (stamp, image), now = frame, time.monotonic()
+            stamp, image = frame
             if (missed := self._frames.pass_over(stamp)) is not None:
                 self._publish(missed, None)
             # If the last frame had candidates, this one's features will most likely be needed.
-            extracted = self._extract(*image) if candidates and now >= due else None
+            extracted = self._extract(*image) if candidates else None
             if not (candidates := self._frames.candidates_of(stamp)):
                 continue
-            if now < due:
-                self._publish(stamp, None)
-                continue
-            due = max(due, now - self._interval / 2) + self._interval
             self._publish(stamp, self._verify(*extracted or self._extract(*image), candidates))
 
     def _extract(self, data: bytes, kind: Any) -> tuple[Features | None, str, float]:

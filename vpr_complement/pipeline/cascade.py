@@ -1,0 +1,175 @@
+"""The selector's half of the cascade: the cheapest means that keep the pose, frame by frame.
+
+carry by odometry < landmarks in view, or a cheap technique < the selected techniques < all
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from vpr_complement.core.records import Fix, Hypothesis, Plan, Pose, TechniqueSet, ViewChange
+from vpr_complement.core.settings import setting
+from vpr_complement.core.stamps import SECOND, Stamp
+from vpr_complement.geometry.places import Places
+from vpr_complement.geometry.poses import wrap
+from vpr_complement.localization.anchor import Anchor
+from vpr_complement.localization.camera_faults import stood
+from vpr_complement.localization.sighting import with_heading
+from vpr_complement.maps.map import Map
+
+
+@dataclass(frozen=True)
+class CascadeSettings:
+    """Whether work is saved."""
+
+    cascade: bool = setting(True, 'while the pose is sure, confirm it by the cheapest means')
+
+
+@dataclass(frozen=True)
+class CascadeModel:
+    """When the track counts as sure, and how often it is then confirmed."""
+
+    verified_frames: int = 3
+    """The techniques sleep once so many frames in a row have had a pose, the last one verified."""
+    settled_frames: int = 8
+    """Odometry carries it after so many. By then, a lost localiser has been shown its mistake."""
+    first_frames: int = 40
+    """Without landmarks, all techniques answer this many frames first, to find the best of them."""
+    verified_metres: float = 1.0
+    """A verified pose is checked after this far. Odometry adds a centimetre or two meanwhile."""
+    tracked_steps: float = 0.5
+    """A tracked pose is checked after this share of the way to the next place."""
+    metres_a_radian: float = 1.0
+    """A turn counts as this much travel."""
+    seconds: float = 3.0
+    """Any pose is checked after this long."""
+    overdue: float = 3.0
+    """Carrying stops at this many times those limits, if the check has not come."""
+    standing_seconds: float = 0.3
+    """The robot stands once its wheels have for this long."""
+    lost_frames: int = 20
+    """A robot that has stood for so many frames without a pose will get none from this view."""
+    working: float = 0.5
+    """The cheap techniques serve alone while one of them finds the track this often."""
+    working_rate: float = 0.03
+    """That share follows about the last thirty frames."""
+
+
+CASCADE = CascadeModel()
+
+
+def cheap_techniques(place_map: Map, names: TechniqueSet | list[str]) -> TechniqueSet:
+    """Name the techniques that run no network and compare plain vectors, if some others do not.
+
+    Measured times would say it better, but would differ between a replay and the offline commands.
+    """
+    records = place_map.records
+    cheap = [
+        n
+        for n in names
+        if n in records and not records[n].networks and records[n].index == 'vectors'
+    ]
+    return tuple(sorted(cheap)) if len(cheap) < len(names) else ()
+
+
+class Cascade:
+    """Carries the last examined frame's pose, and plans the next frames."""
+
+    def __init__(self, places: Places, radius: float, cheap: TechniqueSet = ()) -> None:
+        self.plan = Plan()
+        self.cheap = cheap
+        self._places, self._radius = places, radius
+        self._anchor: Anchor | None = None
+        self._examined: tuple[Stamp, Pose | None] = 0, None
+        self._limit = 0.0
+        """How far the anchor may be carried before it is checked, in metres."""
+        self._is_due = False
+        self._frames = self._posed = self._stood_for = 0
+        self._working = 0.0
+        self._rest: tuple[Stamp, Pose | None] = 0, None
+        """Since when the wheels have stood, and where."""
+        self._new_image_at: Pose | None = None
+
+    def is_frozen(self, view: ViewChange, odometry: Pose | None) -> bool:
+        """Take a frame, and say whether it repeats an image although the wheels have moved on."""
+        if view is not ViewChange.REPEAT:
+            self._new_image_at = odometry
+            return False
+        return not stood(self._new_image_at, odometry)
+
+    def carry(
+        self, stamp: Stamp, odometry: Pose | None, *, doubt: bool, checked: bool
+    ) -> Fix | None:
+        """Give the pose of a frame that nothing has confirmed, unless there is `doubt` of it.
+
+        `checked` says that geometry has looked at the frame in vain.
+        """
+        odometry, plan = with_heading(odometry), self.plan
+        share = self._share_of_limit(stamp, odometry)
+        may_carry = not doubt and share <= CASCADE.overdue
+        fix = self._anchor.carried(stamp, odometry) if self._anchor and may_carry else None
+        standing = self._is_standing(stamp, odometry)
+        if checked or not may_carry or not (fix or standing):
+            self.plan = replace(plan, stamp=stamp, awake=None, carry=False, standing=standing)
+            self._anchor, self._posed = (self._anchor, self._posed) if fix else (None, 0)
+            return fix
+        # On stopping, the techniques see the view, so that they can tell a later kidnap from it.
+        stopped = standing and not plan.standing
+        if stopped or (share >= 1 and not self._is_due):
+            plan = replace(plan, checks=plan.checks + 1, awake=None if stopped else plan.awake)
+            self._is_due = True
+        self.plan = replace(plan, stamp=stamp, standing=standing)
+        return fix
+
+    def examined(
+        self,
+        stamp: Stamp,
+        odometry: Pose | None,
+        fix: Fix | None,
+        hypotheses: Mapping[str, Hypothesis],
+        selected: TechniqueSet,
+        *,
+        established: bool,
+    ) -> None:
+        """Plan on from a frame that was looked at. `selected` is the selector's best set."""
+        model, odometry = CASCADE, with_heading(odometry)
+        trusted = fix if fix and fix.accepted else None
+        self._anchor = Anchor(stamp, trusted, odometry) if trusted else None
+        self._examined, self._is_due = (stamp, odometry), False
+        self._frames += bool(hypotheses)
+        self._posed = self._posed + 1 if trusted else 0
+        standing = self._is_standing(stamp, odometry)
+        self._stood_for = self._stood_for + 1 if standing else 0
+        if fix and established and self.cheap and hypotheses.keys() >= set(self.cheap):
+            near = self._places.around(fix.place, self._radius).tolist()
+            found = any(hypotheses[name].calibrated_best in near for name in self.cheap)
+            self._working += model.working_rate * (found - self._working)
+
+        awake: TechniqueSet | None = None
+        self._limit = model.tracked_steps * self._places.spacing
+        if trusted and trusted.verified:
+            self._limit = model.verified_metres
+            awake = () if self._posed >= model.verified_frames else None
+        elif established and self._frames >= model.first_frames:
+            awake = self.cheap if self._working >= model.working else selected
+        carry = self._posed >= model.settled_frames or self._stood_for >= model.lost_frames
+        carry = carry and odometry is not None
+        can_save = carry or (awake is not None and not set(awake) >= set(hypotheses))
+        self.plan = Plan(
+            stamp, self.plan.active or can_save, awake, carry, self.plan.checks, standing
+        )
+
+    def _share_of_limit(self, stamp: Stamp, odometry: Pose | None) -> float:
+        """Say how much of the way or the time to the next check has gone."""
+        then, there = self._examined
+        if odometry is None or there is None or stamp < then:
+            return math.inf
+        turn = CASCADE.metres_a_radian * abs(wrap(odometry.yaw - there.yaw))
+        way = math.dist(odometry[:2], there[:2]) + turn
+        return max(way / self._limit, (stamp - then) / SECOND / CASCADE.seconds)
+
+    def _is_standing(self, stamp: Stamp, odometry: Pose | None) -> bool:
+        since, where = self._rest
+        if not stood(where, odometry) or stamp < since:
+            self._rest = stamp, odometry
+        return stamp - self._rest[0] >= CASCADE.standing_seconds * SECOND
