@@ -85,8 +85,9 @@ def test_evo_reads_the_trajectory_and_finds_our_errors(site, real, tmp_path, mon
         assert ours == pytest.approx(theirs, abs=1e-3)
 
 
-def test_the_estimated_recalls_are_the_real_ones(site, real):
-    estimated = summary(site / 'run')
+def test_the_estimated_recalls_are_the_real_ones(site, real, tmp_path):
+    vpr('localize', site / 'map', site / 'bare', '--out', tmp_path, '--no-cascade')
+    estimated = summary(tmp_path)
     assert (real['estimate'], estimated['estimate']['withheld']) == (None, False)
     for name, each in real['techniques'].items():
         recall = estimated['techniques'][name]['recall_at_1']

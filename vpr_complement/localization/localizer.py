@@ -140,6 +140,14 @@ class Localizer:
             self._adopt(frame.stamp, frame.odometry, fix, tracked) if fix and fix.verified else fix
         )
 
+    def doubt(self, stamp: Stamp, odometry: Pose | None) -> None:
+        """Take note that the view has jumped, so that a verified track must prove itself anew.
+
+        On other tracks a jump says nothing, as their frames may lie metres apart.
+        """
+        if self._anchoring.expected(stamp, odometry):
+            self._confidence.restart()
+
     def expected_places(self, stamp: Stamp, odometry: Pose | None) -> tuple[int, ...]:
         """List the places nearest to where the last verified pose has been carried, if anywhere."""
         expected = self._anchoring.expected(stamp, odometry)

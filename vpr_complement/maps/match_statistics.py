@@ -113,7 +113,7 @@ def _measure_map(place_map: Map, names: Collection[str]) -> dict[str, MatchStati
     rows = np.unique(owners, return_index=True)[1]
 
     def similarities(index: Index, place: int) -> np.ndarray | None:
-        found = index.compare(index.descriptor(rows[place]))
+        found = index.compare(index.descriptor(int(rows[place])))
         return None if found is None else found.centred[rows]
 
     with reading(place_map.path):

@@ -164,6 +164,8 @@ class Estimator:
         request, odometry, decision = proposal.request, proposal.odometry, proposal.decision
         stamp, cascade, localizer = request.stamp, self._cascade, self.localizer
         self.fused = decision.fused if decision else Hypothesis()
+        if request.view is ViewChange.JUMP:
+            localizer.doubt(stamp, odometry)
         if proposal.observation:
             fix = localizer.locate(proposal.observation, found)
         else:
