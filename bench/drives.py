@@ -47,6 +47,8 @@ class Drive:
     stamps: Sequence[Stamp]
     odometry: Sequence[Pose | None]
     mounting: Pose = IDENTITY
+    preset: str = 'default'
+    """The techniques that the map was built with."""
 
     def in_order(self, order: Iterable[int]) -> 'Drive':
         """Give these queries at ten frames a second, without odometry."""
@@ -66,7 +68,7 @@ class Drive:
 
     def keeping(self, kept: np.ndarray) -> 'Drive':
         """Give the same frames on a map of these places, which is measured afresh."""
-        data, whole = self.data.keeping(kept), stored_map(self.data.name)
+        data, whole = self.data.keeping(kept), stored_map(self.data.name, self.preset)
         graph = PlaceGraph(data.places)
         statistics = {
             name: measure(
@@ -175,4 +177,4 @@ def matched(map_name: str, query_name: str, preset: str = 'default') -> Drive:
     truths = [nowhere if foreign else judge.truth(source.truth.at(each)) for each in stamps]
     data = Scored(map_name, place_map.places, judge.radius, place_map.is_route, truths, matrices)
     odometry = [source.odometry.at(each) for each in stamps]
-    return Drive(data, measured(map_name, preset), stamps, odometry, mounting)
+    return Drive(data, measured(map_name, preset), stamps, odometry, mounting, preset)

@@ -1,7 +1,8 @@
 """Whether poses are right, and absent off the map. Every run starts cold and has no truth."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +16,8 @@ from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import Localizer, LocalizerSettings
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.sources.synthetic.site import is_ambiguous
-from vpr_complement.techniques.registry import DEFAULT_POOL
 
-POOLS = {'default': DEFAULT_POOL, 'hog,relief': ('hog', 'relief')}
+POOLS = os.environ.get('VPR_BENCH_TECHNIQUES', 'default hog,relief').split()
 ROUTES = 'corridor', 'gardens_small', 'gardens_night', 'nordland_small'
 _RUNS, _LONG_FRAMES = 4, 1200
 _FAR = 10
@@ -25,8 +25,8 @@ _NOISE = 3
 """Grey levels of sensor noise."""
 
 
-def _by_pool(drives: Sequence[Drive]) -> list[Result]:
-    return [Result.joined(localize(each, pool) for each in drives) for pool in POOLS.values()]
+def _driven(*drives: Drive) -> Result:
+    return Result.joined(localize(each, list(each.data.matrices)) for each in drives)
 
 
 def _of(part: np.ndarray, whole: np.ndarray) -> str:
@@ -37,15 +37,15 @@ def _wrong(result: Result) -> str:
     return _of(result.posed & ~result.right, result.posed)
 
 
-def off_the_map() -> None:
+def off_the_map(pool: str) -> None:
     """Drive each map with the images of every other site, and each route with a third cut out."""
     rows: list[list[object]] = []
     for name in SETS:
         others = [each for each in SETS if each.partition('_')[0] != name.partition('_')[0]]
-        results = _by_pool([matched(name, each) for each in others])
-        rows.append([name, 'other sites', *(_of(r.posed, r.posed | True) for r in results)])
+        posed = _driven(*(matched(name, each, pool) for each in others)).posed
+        rows.append([name, 'other sites', _of(posed, posed | True)])
     for name in ROUTES:
-        whole, cuts, far = matched(name, name), [], []
+        whole, cuts, far = matched(name, name, pool), [], []
         count = len(whole.data.places)
         for third in np.array_split(np.arange(count), 3):
             kept = np.setdiff1d(np.arange(count), third)
@@ -57,16 +57,18 @@ def off_the_map() -> None:
                 cuts.append(cut.in_order(way))
                 far.append(np.abs(way[:, None] - kept).min(axis=1) > _FAR)
         off = np.concatenate(far)
-        rows.append([name, 'a third cut out', *(_of(r.posed & off, off) for r in _by_pool(cuts))])
-    print('Frames with a pose. The target is at most 1 in 1,000.\n')
-    print_table(['Map', 'Frames from', *POOLS], rows)
+        rows.append([name, 'a third cut out', _of(_driven(*cuts).posed & off, off)])
+    print('The target is a pose on at most 1 frame in 1,000.\n')
+    print_table(['Map', 'Frames from', 'With a pose'], rows)
 
 
-def camera_faults(name: str = 'gardens_night', start: int = 80, count: int = 100) -> None:
+def camera_faults(
+    pool: str, name: str = 'gardens_night', start: int = 80, count: int = 100
+) -> None:
     """Establish a track, and then let the camera fail, or park the robot."""
     whole, matcher, random = (
-        matched(name, name),
-        Matcher(stored_map(name)),
+        matched(name, name, pool),
+        Matcher(stored_map(name, pool)),
         np.random.default_rng(0),
     )
     image, before = images(name, 'query')[start], [whole.data.matches(q) for q in range(start + 1)]
@@ -87,15 +89,10 @@ def camera_faults(name: str = 'gardens_night', start: int = 80, count: int = 100
     for case, (after, queries) in cases.items():
         drive = whole.showing(before + after, queries)
         for odometry in (drive.odometry, [truth.pose for truth in drive.data.truths]):
-            results = _by_pool([replace(drive, odometry=odometry)])
-            ends = [Result(*(flags[-count:] for flags in each)) for each in results]
-            cells = [
-                f'{r.posed.sum()}, {(r.posed & ~r.right).sum()}, {r.faults.sum()}' for r in ends
-            ]
-            rows.append([case, 'yes' if odometry[0] else 'no', *cells])
-    print(f'Of {count} frames: poses, wrong poses, and frames with a named fault.')
-    print('The target for a fault is no pose.\n')
-    print_table(['Camera', 'Odometry', *POOLS], rows)
+            end = Result(*(flags[-count:] for flags in _driven(replace(drive, odometry=odometry))))
+            rows.append([case, 'yes' if odometry[0] else 'no', _wrong(end), end.faults.sum()])
+    print(f'Of {count} frames. The target for a fault is no pose.\n')
+    print_table(['Camera', 'Odometry', 'Wrong', 'Frames with a named fault'], rows)
 
 
 def _creeping(drive: Drive, frames_a_place: int = 10) -> Drive:
@@ -113,11 +110,11 @@ def _creeping(drive: Drive, frames_a_place: int = 10) -> Drive:
     return replace(blended, data=replace(blended.data, truths=truths))
 
 
-def routes() -> None:
+def routes(pool: str) -> None:
     """Drive each route as it was recorded, on a shuffled map, and in other ways."""
     rows: list[list[object]] = []
     for name in ROUTES:
-        whole = matched(name, name)
+        whole = matched(name, name, pool)
         seeds = range(_RUNS if len(whole.stamps) < _LONG_FRAMES else 1)
         shuffled = whole.keeping(np.random.default_rng(0).permutation(len(whole.data.places)))
         ways = {'as recorded': [whole], 'rows shuffled': [shuffled]}
@@ -130,19 +127,15 @@ def routes() -> None:
             ways[way] = list(map(whole.in_order, orders))
         ways['10 frames a place'] = [_creeping(whole)]
         for way, drives in ways.items():
-            default, cheap = _by_pool(drives)
-            recalls = default.selected.mean(), default.tracked.mean()
-            posed = (each.posed[~each.faults].mean() for each in (default, cheap))
-            rows.append(
-                [name, way, *recalls, next(posed), _wrong(default), next(posed), _wrong(cheap)]
-            )
+            result = _driven(*drives)
+            recalls = result.selected.mean(), result.tracked.mean()
+            rows.append([name, way, *recalls, result.posed[~result.faults].mean(), _wrong(result)])
     print('The targets, as recorded: a pose on 0.65 of frames, and at most 1 in 200 wrong.')
     print('A stop repeats an image exactly, as a frozen camera does; such frames are left out.\n')
-    header = ['Route', 'Driving', 'Selector', 'Tracked', 'With a pose', 'Wrong']
-    print_table([*header, 'hog,relief: with a pose', 'Wrong'], rows)
+    print_table(['Route', 'Driving', 'Selector', 'Tracked', 'With a pose', 'Wrong'], rows)
 
 
-def site() -> None:
+def site(pool: str) -> None:
     """Drive through the synthetic site, which was mapped from three bags."""
     cases = [
         ('site_front', 'query', 'a pose on 0.95, none wrong'),
@@ -153,30 +146,26 @@ def site() -> None:
     ]
     rows: list[list[object]] = []
     for map_name, query, target in cases:
-        drive = matched(map_name, query)
+        drive = matched(map_name, query, pool)
         for odometry in (drive.odometry, [None] * len(drive.stamps)):
-            default, cheap = _by_pool([replace(drive, odometry=odometry)])
-            cells = [default.posed.mean(), _wrong(default), _wrong(cheap)]
+            result = _driven(replace(drive, odometry=odometry))
+            cells = [result.posed.mean(), _wrong(result)]
             rows.append([map_name, query, 'yes' if odometry[0] else 'no', *cells, target])
             if query == 'twin_start':
                 truth = queries_of(query).truth
                 alike = np.minimum.accumulate([is_ambiguous(truth.at(s)) for s in drive.stamps])
-                early = _of((default.posed | cheap.posed) & alike, alike)
+                early = _of(result.posed & alike, alike)
                 print(f'Frames with a pose before the twins can be told apart: {early}\n')
-    header = ['Map', 'Drive', 'Odometry', 'With a pose', 'Wrong', 'hog,relief: wrong', 'Target']
-    print_table(header, rows)
+    print_table(['Map', 'Drive', 'Odometry', 'With a pose', 'Wrong', 'Target'], rows)
 
 
-def london() -> None:
+def london(pool: str) -> None:
     """Drive through a city that many cameras have mapped."""
-    results = _by_pool([matched('london', 'london')])
+    result = _driven(matched('london', 'london', pool))
     print('The targets: tracking adds 0.10 to the selector, and at most 1 pose in 50 is wrong.\n')
     print_table(
-        ['Techniques', 'Selector', 'Tracked', 'With a pose', 'Wrong'],
-        [
-            [pool, each.selected.mean(), each.tracked.mean(), each.posed.mean(), _wrong(each)]
-            for pool, each in zip(POOLS, results, strict=True)
-        ],
+        ['Selector', 'Tracked', 'With a pose', 'Wrong'],
+        [[result.selected.mean(), result.tracked.mean(), result.posed.mean(), _wrong(result)]],
     )
 
 
@@ -208,10 +197,13 @@ def cost() -> None:
     print_table(['Odometry', '1,000 places', '100,000 places', 'Ratio'], rows)
 
 
-TABLES: list[Callable[[], None]] = [off_the_map, camera_faults, routes, site, london, cost]
+TABLES: list[Callable[[str], None]] = [off_the_map, camera_faults, routes, site, london]
 
 
 def main() -> None:
     """Print the tables."""
-    for table in TABLES:
-        table()
+    for pool in POOLS:
+        print(f'### {pool}\n')
+        for table in TABLES:
+            table(pool)
+    cost()
