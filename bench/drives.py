@@ -76,6 +76,10 @@ class Drive:
             )
             for name, index in open_indexes(whole.path, whole.records, len(whole.places)).items()
         }
+        statistics = {
+            name: replace(each, networks=self.statistics[name].networks)
+            for name, each in statistics.items()
+        }
         return replace(self, data=data, statistics=statistics)
 
 

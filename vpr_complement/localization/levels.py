@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr_complement.core.records import TOP_K, Hypothesis
-from vpr_complement.maps.match_statistics import MatchStatistics
+from vpr_complement.maps.match_statistics import MatchStatistics, independent_groups
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class MatchModel:
 
     set_power: float = 0.25
     """Techniques seldom pick the same wrong place, so the chance level of their sum grows more
-    slowly than their number, by this power of it."""
+    slowly than their number, by this power of it. Heads on one network count as one."""
     least_level: float = 0.7
     """A match must stand above this, however weak its rivals are. It is under 1 because chance may
     pick any place, whereas a track must name its place beforehand."""
@@ -49,7 +49,8 @@ class Levels(NamedTuple):
             heights.append(hypothesis.evidence[best] - hypothesis.evidence[best[-1:]])
         places, columns = np.unique(np.concatenate(listed), return_inverse=True)
         measured = [statistics[name] for name in hypotheses]
-        chance = sum(each.chance for each in measured) / len(measured) ** MATCH.set_power
+        groups = len(independent_groups(hypotheses, statistics))
+        chance = sum(each.chance for each in measured) / groups**MATCH.set_power
         reach = sum(each.reach for each in measured) / len(measured)
         return cls(places, np.bincount(columns, np.concatenate(heights)) / chance, reach)
 

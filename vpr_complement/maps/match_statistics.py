@@ -1,7 +1,7 @@
 """What a technique's matches look like on a map, measured from the map's own images."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import NormalDist
@@ -51,6 +51,8 @@ class MatchStatistics:
     deviations, when the image's own surroundings are not on the map."""
     reach: float
     """How far from an image, in steps, places usually still match it better than any far one."""
+    networks: tuple[str, ...] = ()
+    """The networks that the technique runs. Techniques that run the same ones err alike."""
 
     @classmethod
     def assumed(cls, places: int) -> 'MatchStatistics':
@@ -64,6 +66,17 @@ def far_distance(reach: float) -> float:
     return max(MEASUREMENT.far[0], MEASUREMENT.far_per_reach * reach)
 
 
+def independent_groups(
+    names: Iterable[str], statistics: Mapping[str, MatchStatistics]
+) -> list[list[str]]:
+    """Put techniques that run the same networks together. Only the groups err independently."""
+    groups: dict[object, list[str]] = {}
+    for name in names:
+        networks = statistics[name].networks if name in statistics else ()
+        groups.setdefault(networks or name, []).append(name)
+    return list(groups.values())
+
+
 def statistics_of(place_map: Map, names: Iterable[str]) -> dict[str, MatchStatistics]:
     """Give the statistics of those of these techniques that the map holds.
 
@@ -72,13 +85,17 @@ def statistics_of(place_map: Map, names: Iterable[str]) -> dict[str, MatchStatis
     held, stored = set(names) & set(place_map.records), place_map.manifest.match_statistics
     with reading(place_map.path):
         known = {name: MatchStatistics(**stored[name]) for name in held & set(stored)}
-    return known | _measure_map(place_map, held - set(stored))
+    return {
+        name: replace(each, networks=tuple(place_map.records[name].networks))
+        for name, each in (known | _measure_map(place_map, held - set(stored))).items()
+    }
 
 
 def with_statistics(root: Path, manifest: MapManifest) -> MapManifest:
     """Measure every technique of a map that is being written, and give its manifest with that."""
     measured = _measure_map(Map(root, manifest), manifest.techniques)
-    return replace(manifest, match_statistics={n: asdict(each) for n, each in measured.items()})
+    stored = {name: {'chance': each.chance, 'reach': each.reach} for name, each in measured.items()}
+    return replace(manifest, match_statistics=stored)
 
 
 def measure(graph: PlaceGraph, similarities: Callable[[int], np.ndarray | None]) -> MatchStatistics:

@@ -30,7 +30,7 @@ from vpr_complement.fusion.selector import Decision, Selector
 from vpr_complement.fusion.set_scorer import consensus
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import Localizer, LocalizerSettings, Observation
-from vpr_complement.maps.match_statistics import MatchStatistics
+from vpr_complement.maps.match_statistics import MatchStatistics, independent_groups
 from vpr_complement.pipeline.cascade import Cascade
 
 _TRUTH_LAG = 64
@@ -96,6 +96,7 @@ class Estimator:
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
         self._places, self._radius, self._route = places, radius, route
+        self._statistics = statistics or {}
         self._awaiting_truth: OrderedDict[Stamp, tuple[Decision | None, Answer]] = OrderedDict()
         self._bridge: Bridge[tuple[Decision | None, Fix | None]] = Bridge(radius)
         self._ground_truth = GroundTruthMatcher(places, ScoringSettings(radius, heading), mounting)
@@ -229,9 +230,12 @@ class Estimator:
         """Give the fused shortlist, no sharper than it is before truth has taught any weight.
 
         Weights are learnt one frame at a time. The tracker adds up frames that err alike.
+        Heads on one network err alike too, so together they are no sharper than one technique.
         """
         weights = self.selector.fuser.weights_of(decision.selection.techniques)
-        scale = min(1.0, MODEL.weight / math.hypot(*weights.values()))
+        groups = independent_groups(weights, self._statistics)
+        sums = (sum(weights[name] for name in group) for group in groups)
+        scale = min(1.0, MODEL.weight / math.hypot(*sums))
         return replace(decision.fused, evidence=decision.fused.evidence * np.float32(scale))
 
     def _learn_without_truth(self, decision: Decision, fix: Fix | None) -> None:
