@@ -296,3 +296,15 @@ def test_any_small_map_and_any_input_give_finite_fixes(seed):
         if fix := localizer.locate(localizer.observe(stamp, frame, {'a': frame}, ('a',), wheels)):
             assert np.isfinite([*fix.pose[:3], *fix.covariance]).all()
             assert 0 <= fix.confidence <= 1
+
+
+@pytest.mark.parametrize('seed', range(4))
+def test_a_hall_whose_best_place_does_not_move_with_the_robot_gives_no_pose(seed):
+    """Seen from its other end, a hall matches all of its places a little, in no order."""
+    random, frames = np.random.default_rng(seed), []
+    for _ in range(70):
+        scores = random.standard_normal(len(STREET))
+        scores[100:107] += 5.5
+        scores[101] += 0.5
+        frames.append(hypothesis(scores))
+    assert not posed(localize(STREET, frames, odometry_of(road(0, 7, 0.1)))[0]).any()

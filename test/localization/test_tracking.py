@@ -9,8 +9,9 @@ from support import line, noisy_scores
 from vpr_complement.core.records import Pose, Truth
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrator
-from vpr_complement.fusion.selector import Selector
+from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.places import Places
+from vpr_complement.maps.match_statistics import MatchStatistics
 from vpr_complement.pipeline.estimator import Estimator
 
 PLACES = 600
@@ -143,3 +144,20 @@ def test_a_track_that_runs_off_the_routes_end_is_given_up_at_once():
     random, path = np.random.default_rng(0), [*range(500, PLACES), *range(300, 310)]
     answers = follow(noisy_scores(random, PLACES, place, 6) for place in path)
     assert share_right(fixes(answers)[-10:], path[-10:]) == 1
+
+
+def test_two_heads_that_repeat_each_other_are_no_surer_than_one():
+    def confidences(names, networks):
+        random, calibrator = np.random.default_rng(0), Calibrator(PLACES)
+        selector = Selector(PLACES, names, SelectorSettings(pinned=tuple(names)))
+        statistics = dict.fromkeys(names, MatchStatistics(2.0, 2.0, networks))
+        estimator = Estimator(selector, line(PLACES), 2.0, statistics=statistics)
+        frames = (calibrator.hypothesis(noisy_scores(random, PLACES, n, 4)) for n in range(60))
+        return [
+            estimator.answer(n * SECOND, dict.fromkeys(names, frame)).fix.confidence
+            for n, frame in enumerate(frames)
+        ]
+
+    alone = confidences('a', ('dino',))
+    assert confidences('ab', ('dino',)) == pytest.approx(alone, abs=1e-4)
+    assert sum(confidences('ab', ())) > sum(alone) + 1

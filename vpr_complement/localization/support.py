@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpr_complement.core.records import TOP_K
-from vpr_complement.localization.levels import Levels, log_ratio
+from vpr_complement.localization.levels import MATCH, Levels, log_ratio
 from vpr_complement.maps.place_graph import PlaceGraph
 
 
@@ -72,11 +72,11 @@ class Support:
         return self.total >= SUPPORT.established
 
     def extend(self, place: int) -> bool:
-        """Add a matched place to the run, and say so, unless it lies where a recent one does.
+        """Add a matched place to the run, and say so, unless the run has lately been there.
 
         Turning does not count, since most corners of a building look alike all the way round.
         """
-        if not self._is_new(place, self._run):
+        if not self._is_new(place, self._run) or self._turns_back(place):
             return False
         self._run.append(place)
         self._told_apart = self.established or (self._told_apart and self.total > 0)
@@ -105,6 +105,10 @@ class Support:
         gain = min(max(gain, 0 if self._told_apart else -SUPPORT.most_gain), SUPPORT.most_gain)
         worth = float(np.interp(frame.reach, *np.transpose(SUPPORT.worth_by_reach)))
         self._latest = gain * worth * (1 if odometry else SUPPORT.worth_without_odometry)
+        if odometry:
+            # A hall matches from its other end too, but its best place does not move with us.
+            lead = means[own].max(initial=0) - means[~own].max(initial=0)
+            self._latest = min(self._latest, max(MATCH.gain * lead, 0))
 
     def confirm(self, place: int, nats: float) -> bool:
         """Take support from a place that geometry confirmed, and say so, unless it did lately."""
@@ -122,6 +126,14 @@ class Support:
         self.geometric = max(self.geometric - nats, 0)
         earlier = min(self._earlier, SUPPORT.most_support - self._latest)
         self._earlier = max(earlier - nats, min(0, -self._latest))
+
+    def _turns_back(self, place: int) -> bool:
+        """Say whether a place lies between the run's last two, which have passed it already."""
+        if len(self._run) < 2:
+            return False
+        earlier, latest = self._graph.poses[[self._run[-2], self._run[-1]], :2]
+        here = self._graph.poses[place, :2]
+        return bool((earlier - here) @ (latest - here) < 0)
 
     def _is_new(self, place: int, recent: deque[int]) -> bool:
         positions = self._graph.poses[:, :2]
