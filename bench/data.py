@@ -11,14 +11,13 @@ from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.records import Match, Similarities, Truth
 from vpr_complement.evaluation.ground_truth import GroundTruthMatcher, ScoringSettings
 from vpr_complement.geometry.places import Places
-from vpr_complement.maps.map import Map
+from vpr_complement.maps.map import MANIFEST, Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.scores import find_scores
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
 from vpr_complement.sources.truth.right_places import read_right_places
-from vpr_complement.techniques.registry import DEFAULT_POOL
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get('VPR_DATA', ROOT.parent / 'shared' / 'data'))
@@ -65,7 +64,9 @@ class Scored:
 
 def image_map(name: str, techniques: str = 'default') -> Map:
     """Give a map of an image set, without local features."""
-    return build_map(DATA / name / 'ref', cached(name, techniques), techniques, features='none')
+    if ((out := cached(name, techniques)) / MANIFEST).exists():
+        return Map(out)
+    return build_map(DATA / name / 'ref', out, techniques, features='none')
 
 
 def cached(name: str, techniques: str) -> Path:
@@ -85,7 +86,7 @@ def images(name: str, part: str) -> list[np.ndarray]:
 
 @cache
 def scored(name: str) -> Scored:
-    """Give an image set or a published one."""
+    """Give an image set as the plain techniques score it, or a published one."""
     if name in PUBLISHED:
         scores = [each for each in find_scores(DATA / name) if each.name not in _NOT_IN_THE_PAPER]
         queries, places = scores[0].shape
@@ -94,16 +95,15 @@ def scored(name: str) -> Scored:
             each.name: np.stack([each.row(q) for q in range(queries)], axis=1) for each in scores
         }
         return Scored(name, Places.without_poses(places), 2.0, 'corridor' in name, truths, rows)
-    file = CACHE / f'{name}.npz'
+    place_map, file = plain_map(name), cached(f'{name}.npz', ','.join(PLAIN_POOL))
     if not file.exists():
-        place_map = image_map(name)
         matched = list(in_parallel(Matcher(place_map).match, images(name, 'query')))
         blank = np.full((2, len(place_map.places)), np.nan, np.float32)
         rows = {
-            t: np.stack([m[t].similarities or blank for m in matched], axis=1) for t in DEFAULT_POOL
+            t: np.stack([m[t].similarities or blank for m in matched], axis=1) for t in PLAIN_POOL
         }
         np.savez(file, **rows)
-    place_map, source = Map(CACHE / name), open_source(DATA / name / 'query')
+    source = open_source(DATA / name / 'query')
     ground_truth = GroundTruthMatcher(place_map.places, ScoringSettings(RADII[name]))
     truths = [ground_truth.truth(pose) for _, pose in source.truth.known()]
     return Scored(name, place_map.places, RADII[name], source.is_route, truths, dict(np.load(file)))

@@ -132,10 +132,10 @@ def _score(answer: Answer, truth: Truth, drive: Drive) -> list[bool]:
 @cache
 def stored_map(name: str, preset: str = 'default') -> Map:
     """Give a map of an image set, or one of the synthetic site."""
-    if (cached(name, preset) / MANIFEST).exists():
-        return Map(cached(name, preset))
     if name not in _SITE_MAPS:
         return image_map(name, preset)
+    if (cached(name, preset) / MANIFEST).exists():
+        return Map(cached(name, preset))
     bags = [queries_of(each).path for each in MAPPING]
     return build_map(
         bags, cached(name, preset), preset, image_topic=_SITE_MAPS[name], features='none'

@@ -1,4 +1,4 @@
-"""The default pool as the field's scripts run it: python -m bench.peer SET MAP OUT DEVICE.
+"""Five plain techniques as the field's scripts run it: python -m bench.peer SET MAP OUT DEVICE.
 
 Each method is run on its own, in batches, in eager fp32 PyTorch, and searched with faiss. It is let
 off fitting a vocabulary, calibrating and fusing.

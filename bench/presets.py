@@ -14,7 +14,7 @@ from vpr_complement.techniques.registry import PRESETS
 from vpr_complement.techniques.view import View
 
 _SETS = [name for name, radius in SETS.items() if radius]
-_HEADS, _DARK = 'compact', 0.1
+_HEADS, _DARK = 'default', 0.1
 _MOST_IMAGES = 600
 """8 bits are compared with fp32 on this many places and queries of each set."""
 

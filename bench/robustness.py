@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from bench.data import CACHE, RADII, images, print_table, scored
+from bench.data import CACHE, RADII, images, plain_map, print_table, scored
 from bench.protocol import answers, arrange, calibrated, each_run, hits, selector_for
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.core.records import Match, Similarities
-from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 
 RUNS = 10
@@ -19,7 +18,7 @@ def parked_matches(name: str) -> list[list[dict[str, Match]]]:
     """Give, for each run, the matches of its noisy repeats."""
     data, file = scored(name), CACHE / f'{name}_parked.npz'
     if not file.exists():
-        pictures, matcher, matched = images(name, 'query'), Matcher(Map(CACHE / name)), []
+        pictures, matcher, matched = images(name, 'query'), Matcher(plain_map(name)), []
         for seed in range(RUNS):
             random, picture = (
                 np.random.default_rng(seed),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from bench.data import CACHE, print_table
+from bench.data import CACHE, PLAIN_POOL, print_table
 from bench.drives import queries_of
 from vpr_complement.core.files import read_json
 from vpr_complement.core.stamps import SECOND
@@ -47,7 +47,7 @@ def _map() -> Path:
     """Give the default map of the site's front camera, with its landmarks."""
     if not (_FOLDER / 'map' / MANIFEST).exists():
         bags = [queries_of(each).path for each in MAPPING]
-        build_map(bags, _FOLDER / 'map', image_topic='/front/image_raw/compressed')
+        build_map(bags, _FOLDER / 'map', PLAIN_POOL, image_topic='/front/image_raw/compressed')
     return _FOLDER / 'map'
 
 

@@ -173,7 +173,7 @@ def test_tiny_and_grey_images_give_finite_scores_and_blank_ones_no_answer(corrid
 @pytest.fixture(scope='module')
 def heads_map(data, tmp_path_factory):
     path = tmp_path_factory.mktemp('heads') / 'map'
-    return build_map(data / 'corridor/ref', path, 'compact', features='none').path
+    return build_map(data / 'corridor/ref', path, features='none').path
 
 
 def test_the_heads_take_at_most_18_kb_a_place(heads_map):

@@ -32,10 +32,9 @@ _BUILT_IN: tuple[type[Technique], ...] = (
 )
 TECHNIQUES = {each.kind: each for each in _BUILT_IN}
 _STORABLE: tuple[type[Technique], ...] = (*_BUILT_IN, OwnCode, OwnModel)
-DEFAULT_POOL = ('hog', 'relief', 'gem', 'pyramid', 'dino_vlad')
+DEFAULT_POOL = ('relief_grid', 'resnet_grid', 'dino_middle', 'dino_last')
 PRESETS = {
     'light': ('relief_grid', 'resnet_grid'),
-    'compact': ('relief_grid', 'resnet_grid', 'dino_middle', 'dino_last'),
     'default': DEFAULT_POOL,
     'accurate': ('relief_grid', 'resnet_grid', 'dino_base_middle', 'dino_base_last'),
 }
