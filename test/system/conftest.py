@@ -38,16 +38,18 @@ def site_map(tmp_path_factory):
     options = shlex.split(os.environ.get('VPR_SYSTEM_MAP_OPTIONS', '--techniques hog,relief'))
 
     @cache
+    def record(drive):
+        bag = tmp_path_factory.mktemp('bags') / f'map_{drive.seed + 1}'
+        write_bag(bag, Site(), drive, [FRONT])
+        return bag
+
     def build(both_twins=True):
-        out, drives = root / ('whole' if both_twins else 'one_twin'), dict(DRIVES)
+        out = root / ('whole' if both_twins else 'one_twin')
+        *others, last = (DRIVES[name] for name in MAPPING)
         if not both_twins:
-            waypoints = drives['map_3'].waypoints[: 1 - len(EAST_TWIN)]
-            drives['map_3'] = replace(drives['map_3'], waypoints=waypoints)
+            last = replace(last, waypoints=last.waypoints[: 1 - len(EAST_TWIN)])
         if not out.exists():
-            bags = tmp_path_factory.mktemp('bags')
-            for name in MAPPING:
-                write_bag(bags / name, Site(), drives[name], [FRONT])
-            vpr('map', *(bags / name for name in MAPPING), '--out', out, *options)
+            vpr('map', *map(record, [*others, last]), '--out', out, *options)
         return out
 
     return build
