@@ -30,6 +30,7 @@ _HERTZ, _WARM_UP, _PARKED = 10, 100, 300
 """The first frames of the drive, and of the stop at its end, are not measured."""
 _NOISE = 2.0
 """Grey levels of sensor noise, which make each frame of the parked robot differ."""
+_RANDOM = np.random.default_rng(SEED)
 
 
 class Shot(NamedTuple):
@@ -38,6 +39,12 @@ class Shot(NamedTuple):
     image: np.ndarray
     odometry: Pose
     truth: Pose
+
+
+def _standing(shot: Shot, frames: int) -> list[Shot]:
+    noises = (_RANDOM.normal(0, _NOISE, shot.image.shape) for _ in range(min(frames, 50)))
+    stills = [np.clip(shot.image + each, 0, 255).astype(np.uint8) for each in noises]
+    return [shot._replace(image=stills[n % len(stills)]) for n in range(frames)]
 
 
 class Stretch(NamedTuple):
@@ -59,10 +66,6 @@ class Robot:
             Shot(decode(f.picture), source.odometry.at(f.stamp), source.truth.at(f.stamp))
             for f in source.frames()
         ]
-        last, random = self.drive[-1], np.random.default_rng(SEED)
-        noises = (random.normal(0, _NOISE, last.image.shape) for _ in range(_WARM_UP // 2))
-        stills = [np.clip(last.image + each, 0, 255).astype(np.uint8) for each in noises]
-        self.stop = [last._replace(image=stills[n % len(stills)]) for n in range(_PARKED)]
         self._images = self._node.create_publisher(Image, 'image', 5)
         self._infos = self._node.create_publisher(CameraInfo, 'camera_info', 5)
         self._wheels = self._node.create_publisher(Odometry, 'odom', 5)
@@ -105,9 +108,9 @@ class Robot:
                 }
                 return Stretch((errors <= radius).mean(), (errors > radius).sum(), cpu)
 
-            while np.isnan(self.film(self.drive[:10] + self.drive[9::-1])).any():
+            while np.isnan(self.film(_standing(self.drive[0], 10))).any():
                 assert all(each.poll() is None for each in supervisor.processes.values())
-            return stretch(self.drive), stretch(self.stop)
+            return stretch(self.drive), stretch(_standing(self.drive[-1], _PARKED))
 
 
 def _peer_ms() -> float:

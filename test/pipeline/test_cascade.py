@@ -9,6 +9,7 @@ import pytest
 from support import vpr
 
 from vpr_complement.core.budget import CpuBudget
+from vpr_complement.core.gate import SELECTOR, Gate
 from vpr_complement.core.records import Frame, FrameRequest, Plan, ViewChange
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrators
@@ -61,8 +62,9 @@ def drive(examiner, shots):
     robot = Estimator(selector, places, places.default_radius, statistics=statistics, cascade=True)
     for number, (image, odometry, truth) in enumerate(shots):
         frame = Frame(number * SECOND // 10, Raw.of(image, 'bgr8'))
-        dispatcher.follow(robot.plan)
-        request = dispatcher.amend(FrameRequest(frame.stamp, frozenset(names)), frame.picture)
+        dispatcher.plan = robot.plan
+        dispatcher.see(frame.picture)
+        request = dispatcher.amend(FrameRequest(frame.stamp, frozenset(names)))
         matches, verify = {}, None
         if not request.carried:
             _, matches, _, verify, _ = examiner.examine(frame, sorted(request.expected))
@@ -130,13 +132,31 @@ def test_the_sample_is_the_same_frames_whatever_they_show(shots):
     random, sampled = np.random.default_rng(0), []
     for order in (range(len(shots)), random.permutation(len(shots))):
         dispatcher, everyone = Dispatcher(), frozenset('ab')
-        dispatcher.follow(Plan(0, True, (), True))
-        requests = [
-            dispatcher.amend(FrameRequest(n + 1, everyone), Raw.of(shots[each][0], 'bgr8'))
-            for n, each in enumerate(order)
-        ]
+        dispatcher.plan, requests = Plan(0, True, (), True), []
+        for number, each in enumerate(order, 1):
+            dispatcher.see(Raw.of(shots[each][0], 'bgr8'))
+            requests.append(dispatcher.amend(FrameRequest(number, everyone)))
         sampled.append([r.stamp for r in requests if r.expected == everyone and not r.summoned])
     assert sampled[0] == sampled[1] == [SAMPLE_PERIOD, 2 * SAMPLE_PERIOD]
+
+
+def test_frames_are_carried_past_a_slow_check_but_not_past_a_jump(shots):
+    dispatcher = Dispatcher()
+    dispatcher.plan = Plan(0, True, (), True)
+    gate = Gate('a', amend=lambda request, is_free: dispatcher.amend(request, may_examine=is_free))
+
+    def offer(stamp, shot):
+        dispatcher.see(Raw.of(shots[shot][0], 'bgr8'))
+        gate.offer(stamp, None)
+        return (released := gate.release(0)) and released[0]
+
+    assert offer(1, 0).expected == {'a'}
+    assert all(offer(stamp, stamp).carried for stamp in (2, 3, 4))
+    assert [offer(5, 90), offer(6, 91)] == [None, None]
+    for sender in ('a', SELECTOR):
+        gate.answered(1, sender, 0)
+    request = gate.release(0)[0]
+    assert (request.stamp, request.view, request.expected) == (6, ViewChange.JUMP, {'a'})
 
 
 def test_driving_is_smooth_and_a_cut_is_a_jump(shots):

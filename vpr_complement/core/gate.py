@@ -18,8 +18,8 @@ SELECTOR = '_selector'
 PLANNER = '_planner'
 """The name of its plan among them. Only a lossless replay waits for that."""
 
-Amend = Callable[[FrameRequest, Payload], FrameRequest | None]
-"""Cuts a frame's request down, or gives None to drop the frame."""
+Amend = Callable[[FrameRequest, bool], FrameRequest | None]
+"""Cuts a frame's request down, given whether the nodes are free. None holds the frame back."""
 
 _REMEMBERED = 256
 """The gate remembers when it released this many frames, to judge whether answers are late."""
@@ -28,6 +28,7 @@ _REMEMBERED = 256
 class Gate(Generic[Payload]):
     """Lets the newest frame through once the one before is answered, and drops the rest.
 
+    A frame that the cascade carries needs no answer, and passes at once.
     The selector's answer is waited for too, since it says who sleeps through the next frame.
     Whoever misses the deadline is not waited for until it answers in time again.
     """
@@ -36,7 +37,7 @@ class Gate(Generic[Payload]):
         self,
         techniques: Iterable[str],
         deadline: float = math.inf,
-        amend: Amend[Payload] = lambda request, _: request,
+        amend: Amend = lambda request, is_free: request if is_free else None,
     ) -> None:
         self._amend = amend
         self.waits_for_plans = False
@@ -79,22 +80,23 @@ class Gate(Generic[Payload]):
         if done := self._synchronizer.pop(now):
             self.silent |= done.waiting
             self.alive -= done.waiting
-        if self._held is None or len(self._synchronizer):
+        is_free = not self._synchronizer
+        if self._held is None or (self.waits_for_plans and not is_free):
             return None
-        (stamp, payload), self._held = self._held, None
+        stamp, payload = self._held
         asleep = self.selection.asleep
         expected = frozenset(self.alive - asleep - {SELECTOR})
         dropped = self.dropped - self._drops_reported
         whole = FrameRequest(
             stamp, expected, asleep, self.selection.summoned, dropped, self.received
         )
-        if not (request := self._amend(whole, payload)):
-            self.dropped += 1
+        if not (request := self._amend(whole, is_free)):
             return None
-        self._drops_reported = self.dropped
+        self._held, self._drops_reported = None, self.dropped
         self.passed += 1
         also = set() if request.carried else self.alive & {SELECTOR}
-        self._synchronizer.open(request, now, also | ({PLANNER} if self.waits_for_plans else set()))
+        if (also := also | ({PLANNER} if self.waits_for_plans else set())) or not request.carried:
+            self._synchronizer.open(request, now, also)
         self._released[stamp] = now
         if len(self._released) > _REMEMBERED:
             self._released.popitem(last=False)

@@ -42,7 +42,9 @@ class CascadeModel:
     metres_a_radian: float = 1.0
     """A turn counts as this much travel."""
     seconds: float = 3.0
-    """Any pose is checked after this long."""
+    """A moving robot's pose is checked after this long."""
+    seconds_parked: float = 10.0
+    """A parked robot's is, after this long. Its view is watched far more closely."""
     overdue: float = 3.0
     """Carrying stops at this many times those limits, if the check has not come."""
     standing_seconds: float = 0.3
@@ -96,6 +98,13 @@ class Cascade:
             self._new_image_at = odometry
             return False
         return not stood(self._new_image_at, odometry)
+
+    def passed_over(self, stamp: Stamp, odometry: Pose | None) -> Fix | None:
+        """Give the pose of a frame that the verifier was too busy to check, and ask again."""
+        self._is_due = False
+        if with_heading(odometry) is None and 0 <= stamp - self._examined[0] < SECOND:
+            return None
+        return self.carry(stamp, odometry, doubt=False, checked=False)
 
     def carry(
         self, stamp: Stamp, odometry: Pose | None, *, doubt: bool, checked: bool
@@ -166,7 +175,8 @@ class Cascade:
             return math.inf
         turn = CASCADE.metres_a_radian * abs(wrap(odometry.yaw - there.yaw))
         way = math.dist(odometry[:2], there[:2]) + turn
-        return max(way / self._limit, (stamp - then) / SECOND / CASCADE.seconds)
+        seconds = CASCADE.seconds_parked if stood(there, odometry) else CASCADE.seconds
+        return max(way / self._limit, (stamp - then) / SECOND / seconds)
 
     def _is_standing(self, stamp: Stamp, odometry: Pose | None) -> bool:
         since, where = self._rest

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from vpr_complement.core.records import FrameRequest, Plan, ViewChange
-from vpr_complement.core.stamps import Stamp
 from vpr_complement.sources.glimpse import ViewMonitor
 
 SAMPLE_PERIOD = 50
@@ -17,41 +16,38 @@ class Dispatcher:
 
     def __init__(self) -> None:
         self.plan = Plan()
-        self._view = ViewMonitor()
+        """The selector's latest."""
+        self._monitor, self._view = ViewMonitor(), ViewChange.SMOOTH
         self._checks = self._since_sample = 0
-        self._jumped_at: Stamp | None = None
-        """The stamp of a frame whose view jumped, until the plan has taken it into account."""
 
-    def follow(self, plan: Plan) -> None:
-        """Take the selector's latest plan."""
-        self.plan = plan
-        if self._jumped_at is not None and plan.stamp >= self._jumped_at:
-            self._jumped_at = None
+    def see(self, picture: Any) -> None:
+        """Take each frame of the camera. A jump is remembered until a frame is examined."""
+        if self.plan.active:
+            view = self._monitor.see(picture, standing=self.plan.standing)
+            self._view = self._view if self._view is ViewChange.JUMP else view
+            self._since_sample += not self.plan.standing
 
-    def amend(
-        self, request: FrameRequest, picture: Any, *, may_examine: bool = True
-    ) -> FrameRequest | None:
-        """Give the frame's request. It is None if the frame needs examining, and may not be."""
-        plan, everyone = self.plan, request.expected | request.asleep
+    def amend(self, request: FrameRequest, *, may_examine: bool = True) -> FrameRequest | None:
+        """Give the latest frame's request, or None if it needs examining and may not be.
+
+        Frames may be carried while an earlier one is being examined: the selector takes them in
+        order, and gives them no pose if that one loses the track.
+        """
+        plan, view, everyone = self.plan, self._view, request.expected | request.asleep
         if not plan.active:
             return request if may_examine else None
-        view = self._view.see(picture, standing=plan.standing)
-        if view is ViewChange.JUMP:
-            self._jumped_at = request.stamp
-        self._since_sample += not plan.standing
-        is_sample = self._since_sample >= SAMPLE_PERIOD
-        may_carry = plan.carry and self._jumped_at is None
-        if may_carry and not (may_examine and (is_sample or plan.checks != self._checks)):
+        is_sample, has_jumped = self._since_sample >= SAMPLE_PERIOD, view is ViewChange.JUMP
+        is_due = is_sample or plan.checks != self._checks
+        if plan.carry and not has_jumped and not (may_examine and is_due):
             nobody: frozenset[str] = frozenset()
             return replace(
                 request, expected=nobody, asleep=everyone, summoned=nobody, carried=True, view=view
             )
         if not may_examine:
             return None
-        if self._jumped_at is not None:  # The frame that jumped may have been dropped.
-            view = ViewChange.JUMP
-        self._checks, self._since_sample = plan.checks, 0 if is_sample else self._since_sample
-        if is_sample or (view is ViewChange.JUMP and (plan.carry or plan.standing)):
+        self._view, self._checks = ViewChange.SMOOTH, plan.checks
+        self._since_sample = 0 if is_sample else self._since_sample
+        if is_sample or (has_jumped and (plan.carry or plan.standing)):
             awake = everyone
         else:
             awake = request.expected if plan.awake is None else everyone & set(plan.awake)

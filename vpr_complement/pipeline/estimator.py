@@ -165,6 +165,7 @@ class Estimator:
         request, odometry, decision = proposal.request, proposal.odometry, proposal.decision
         stamp, cascade, localizer = request.stamp, self._cascade, self.localizer
         self.fused = decision.fused if decision else Hypothesis()
+        passed_over = found is None and (bool(proposal.candidates) or request.carried)
         if request.view is ViewChange.JUMP:
             localizer.doubt(stamp, odometry)
         if proposal.observation:
@@ -182,21 +183,22 @@ class Estimator:
                 established=localizer.established,
             )
         elif cascade:
-            fix = self._carry(cascade, proposal)
-        passed_over = found is None and (bool(proposal.candidates) or request.carried)
+            fix = self._carry(cascade, proposal, passed_over)
         answer = Answer(proposal.selection, self.fused.best, fix, odometry, passed_over)
         if decision or (fix and fix.verified):
             self._awaiting_truth[stamp] = decision, answer
         return answer
 
-    def _carry(self, cascade: Cascade, proposal: Proposal) -> Fix | None:
+    def _carry(self, cascade: Cascade, proposal: Proposal, passed_over: bool) -> Fix | None:
         """Give a frame that nothing confirmed the last pose, if nothing speaks against that."""
         request = proposal.request
         doubt = proposal.frozen or request.view is ViewChange.JUMP or self.localizer.disputed
         doubt = doubt or not request.needs_no_technique  # As when the image was unreadable.
-        fix = cascade.carry(
-            request.stamp, proposal.odometry, doubt=doubt, checked=not request.carried
-        )
+        stamp, odometry, was_asked = request.stamp, proposal.odometry, not request.carried
+        if was_asked and passed_over and not doubt:
+            fix = cascade.passed_over(stamp, odometry)
+        else:
+            fix = cascade.carry(stamp, odometry, doubt=doubt, checked=was_asked)
         return fix and replace(fix, place=self.localizer.nearest(fix)[0])
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:

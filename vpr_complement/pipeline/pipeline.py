@@ -45,8 +45,9 @@ class Pipeline:
         """Do the gate's part. Only the cascade needs the picture."""
         asleep, summoned = self._selection.asleep, self._selection.summoned
         awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
-        self._dispatcher.follow(self.estimator.plan)
-        request = self._dispatcher.amend(FrameRequest(stamp, awake, asleep, summoned), picture)
+        self._dispatcher.plan = self.estimator.plan
+        self._dispatcher.see(picture)
+        request = self._dispatcher.amend(FrameRequest(stamp, awake, asleep, summoned))
         assert request
         return request
 

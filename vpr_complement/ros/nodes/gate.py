@@ -1,5 +1,6 @@
 """The gate node: the camera's only subscriber, which keeps all techniques on the same frames."""
 
+import posixpath
 import sys
 import time
 from typing import Any
@@ -93,6 +94,8 @@ class GateNode(LeanNode):
         data = data.ljust(_HEADER_BYTES, b'\0')  # However corrupt, it then has a stamp to read.
         self._last_image_at, stamp = time.monotonic(), serialized_stamp(data)
         self._zero_stamps = stamp == 0
+        if self._dispatcher.plan.active:
+            self._dispatcher.see(picture_of(data, self._camera.kind))
         self._gate.offer(stamp, data)
         self._advance()
 
@@ -106,25 +109,21 @@ class GateNode(LeanNode):
         self._on_answer(stamp_of(message), SELECTOR)
 
     def _on_plan(self, message: DiagnosticArray) -> None:
-        self._dispatcher.follow(decode_plan(message))
+        self._dispatcher.plan = decode_plan(message)
         self._on_answer(stamp_of(message), PLANNER)
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         assert self._budget
         for entry in message.status:
-            is_ours = entry.hardware_id == HARDWARE_ID and entry.name.rpartition('/')[
-                0
-            ] == self.get_namespace().rstrip('/')
-            if is_ours:
+            is_beside_us = posixpath.dirname(entry.name) == self.get_namespace()
+            if entry.hardware_id == HARDWARE_ID and is_beside_us:
                 self._budget.report(entry.name, values_of(entry)['cpu_seconds'], time.monotonic())
 
-    def _amend(self, request: FrameRequest, data: bytes) -> FrameRequest | None:
-        """Apply the cascade and the budget to a frame that is due."""
+    def _amend(self, request: FrameRequest, is_free: bool) -> FrameRequest | None:
+        """Apply the cascade and the budget to the newest frame."""
         budget, now = self._budget, time.monotonic()
-        picture = picture_of(data, self._camera.kind) if self._dispatcher.plan.active else None
-        amended = self._dispatcher.amend(
-            request, picture, may_examine=not budget or budget.allows(now)
-        )
+        may_examine = is_free and (not budget or budget.allows(now))
+        amended = self._dispatcher.amend(request, may_examine=may_examine)
         if budget and amended and not amended.carried:
             budget.spend(now)
         return amended
