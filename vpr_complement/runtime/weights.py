@@ -84,9 +84,10 @@ class HubWeights(Weights):
     def load(self) -> Path:
         """Give their folder in the hub's cache."""
         import huggingface_hub as hub
+        from huggingface_hub import constants
 
         # The client takes this from the environment, and crashes on one of more than 24 days.
-        timeout = hub.constants.HF_HUB_ETAG_TIMEOUT = min(hub.constants.HF_HUB_ETAG_TIMEOUT, 3600)
+        timeout = constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 3600)
         try:
             with quietly():
                 for name in self._absent():
