@@ -187,3 +187,11 @@ def test_a_node_refuses_a_misspelt_parameter():
         )
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert 'did you mean deadline?' in done.stderr
+
+
+@pytest.mark.parametrize(('kind', 'parameter'), [('gate', 'cpu_budget'), ('selector', 'cascade')])
+def test_a_node_answers_help_with_its_parameters(kind, parameter):
+    command = [sys.executable, '-m', f'vpr_complement.ros.nodes.{kind}', '--help']
+    printed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    assert printed.startswith(f'usage: vpr_{kind} ')
+    assert f'  {parameter} ' in printed

@@ -7,6 +7,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import cv2
@@ -147,6 +149,9 @@ def run_node(make: Callable[[ExitStack], LeanNode]) -> int:
     After a swap of maps, `make` is called again for a new node, unless the old one carries on.
     A signal only sets a flag, so that no callback is cut off halfway through a frame.
     """
+    if {'-h', '--help'} & set(sys.argv[1:]):
+        print(_help(sys.modules[make.__module__]))
+        return 0
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     # The nodes run side by side, so threads within each would only fight for the same cores.
@@ -167,6 +172,15 @@ def run_node(make: Callable[[ExitStack], LeanNode]) -> int:
     finally:
         rclpy.try_shutdown()
     return 0
+
+
+def _help(module: ModuleType) -> str:
+    """Describe the node that a module defines, with its parameters."""
+    kind = Path(str(module.__file__)).stem
+    described = parameter_descriptions(kind)
+    rows = (f'  {name:22}{text}' for name, text in described.items())
+    usage = f'usage: vpr_{kind} --ros-args -p NAME:=VALUE ...'
+    return '\n'.join([usage, '', str(module.__doc__), '', 'parameters:', *rows])
 
 
 def _serve(make: Callable[[ExitStack], LeanNode]) -> None:
