@@ -57,7 +57,7 @@ def _localized(name: str) -> RunLog:
     if not (bag / 'metadata.yaml').exists():
         write_bag(bag, Site(), _DRIVES[name], [FRONT], truth=False)
     if not ((run / SUMMARY).exists() and read_json(run / SUMMARY)['finished']):
-        localize(_map(), bag, run)
+        localize(_map(), bag, run, cascade=False)
     return RunLog(run)
 
 
