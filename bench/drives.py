@@ -1,8 +1,9 @@
 """Recordings that have been matched against maps, and the ways to drive them again."""
 
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,12 +18,13 @@ from vpr_complement.evaluation.poses import is_right
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector
 from vpr_complement.geometry.planar import compose, inverse
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.layout import open_indexes
 from vpr_complement.maps.map import MANIFEST, Map
 from vpr_complement.maps.match_statistics import MatchStatistics, measure, statistics_of
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.place_graph import PlaceGraph
-from vpr_complement.pipeline.estimator import Estimator
+from vpr_complement.pipeline.estimator import Estimator, Verify
 from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.sources.detect import open_source
 from vpr_complement.sources.pixels import decode
@@ -100,7 +102,9 @@ class Result(NamedTuple):
         return cls(*map(np.concatenate, zip(*results, strict=True)))
 
 
-def localize(drive: Drive, techniques: Sequence[str], *, teach: bool = False) -> Result:
+def localize(
+    drive: Drive, techniques: Sequence[str], *, teach: bool = False, verify: Sequence[Verify] = ()
+) -> Result:
     """Answer every frame from a cold start. With `teach`, the selector then gets its truth."""
     data, calibrators, flags = drive.data, Calibrators(), []
     estimator = Estimator(
@@ -113,7 +117,8 @@ def localize(drive: Drive, techniques: Sequence[str], *, teach: bool = False) ->
     )
     for number, (stamp, truth) in enumerate(zip(drive.stamps, data.truths, strict=True)):
         matches = {name: each for name, each in data.matches(number).items() if name in techniques}
-        answer = estimator.answer(stamp, calibrators.hypotheses(matches), drive.odometry[number])
+        hypotheses, check = calibrators.hypotheses(matches), verify[number] if verify else None
+        answer = estimator.answer(stamp, hypotheses, drive.odometry[number], check)
         flags.append([*_score(answer, truth, drive), bool(estimator.localizer.fault)])
         if teach:
             estimator.learn(stamp, truth)
@@ -140,6 +145,18 @@ def stored_map(name: str, preset: str = 'default') -> Map:
     return build_map(
         bags, cached(name, preset), preset, image_topic=_SITE_MAPS[name], features='none'
     )
+
+
+@cache
+def verifiers(name: str, preset: str) -> list[Verify]:
+    """Give each of an image set's queries a check by two views, on a map with local features."""
+    if not (out := cached(f'{name}_features', preset)).exists():
+        shutil.copytree(stored_map(name, preset).path, out)
+    if not Map(out).manifest.features:
+        build_map([], out, features='edgepoint2')
+    verifier, frames = Verifier(Map(out)), queries_of(name).frames()
+    found = in_parallel(lambda frame: verifier.extract(decode(frame.picture)), frames)
+    return [partial(verifier.verify, features, None) for features in found]
 
 
 def queries_of(name: str) -> Source:

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from bench.data import images, print_table
-from bench.drives import SETS, localize, matched, stored_map
+from bench.drives import SETS, localize, matched, stored_map, verifiers
 from vpr_complement.core.parallel import in_parallel
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.record import Loader
@@ -14,6 +14,8 @@ from vpr_complement.techniques.registry import PRESETS
 from vpr_complement.techniques.view import View
 
 _SETS = [name for name, radius in SETS.items() if radius]
+_WITH_FEATURES = 'gardens_night', 'london'
+"""The other sets' images are too small for a default map to hold local features."""
 _HEADS, _DARK = 'default', 0.1
 _MOST_IMAGES = 600
 """8 bits are compared with fp32 on this many places and queries of each set."""
@@ -27,7 +29,8 @@ def _mapped_with(preset: str) -> str:
 def recalls(preset: str, name: str) -> list[list[object]]:
     """Drive a set as `vpr evaluate` does. London also gets a row for each half of its queries."""
     drive = matched(name, name, _mapped_with(preset))
-    result = localize(drive, PRESETS[preset], teach=True)
+    verify = verifiers(name, _mapped_with(preset)) if name in _WITH_FEATURES else ()
+    result = localize(drive, PRESETS[preset], teach=True, verify=verify)
     singles = [localize(drive, [each], teach=True).selected for each in PRESETS[preset]]
     parts = {name: np.ones(len(drive.stamps), bool)}
     if name == 'london':

@@ -12,8 +12,9 @@ from vpr_complement.fusion.repeats import Shortlist
 class ConfirmationModel:
     """Two views show that a scene is the same, but not from where, so they only help a track."""
 
-    logit: float = 6.0
-    """What a confirmed place adds to its logit."""
+    logit: float = 12.0
+    """What a confirmed place adds to its logit. On streets it is right nine times in ten, so it
+    must outweigh a technique that is sure of another place."""
     power: float = 3.0
     """Its neighbours get less, by this power of their share of its inliers."""
     gain: float = 5.0

@@ -24,6 +24,9 @@ class TrackerModel:
     """Steps. The deviation of a matching camera along the drive: about half way to the next."""
     least_aside: float = 0.5
     """Metres. The deviation across the drive is a step, but robots keep no closer than this."""
+    sparse: float = 0.9
+    """The share of a step's excess over the usual one by which a pose may be out. A match is often
+    one place off, which among sparse places is beyond the radius."""
     sharpness: float = 0.8
     """The power of a frame's likelihood. It is under 1 because neighbouring frames err alike."""
     uninformative: float = 0.005
@@ -280,7 +283,7 @@ class Tracker:
         variances = np.einsum('ni,nij,nj->n', ahead, mixture.covariances[:, :2, :2], ahead)
         # A radius suits the usual spacing. Sparser places add an error that never averages out.
         sparseness = np.maximum(graph.steps[mixture.places] - graph.spacing, 0)
-        deviations = np.sqrt(np.maximum(variances + (self._model.along * sparseness) ** 2, 1e-12))
+        deviations = np.sqrt(np.maximum(variances + (self._model.sparse * sparseness) ** 2, 1e-12))
         inside = _within(radius, apart, deviations)
         turns = np.sqrt(mixture.covariances[:, 2, 2])
         inside *= _within(HEADING_TOLERANCE, errors[:, 2], turns)
