@@ -95,7 +95,7 @@ def trials(seed: int, correlations: list[float], runs: int, long: int) -> np.nda
 
 def main() -> None:
     """Print the table."""
-    correlations = [0.0, 0.5, 0.8, 0.9]
+    correlations = [0.5, 0.8, 0.9]
     results = np.mean([trials(seed, correlations, 4, 4000) for seed in range(100, 140)], (0, 2))
     titles = 'Correlation of scores', 'Of hits', 'Loss after cost, points', 'Loss of recall, points'
     rows = [

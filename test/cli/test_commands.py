@@ -107,8 +107,13 @@ def test_without_a_hub_the_demo_says_so_and_its_selection_still_changes(tmp_path
         'need no download: hog, cohog, relief',
         '$ vpr replay',
         'Selected: ',
+        'a right pose came on the first frame, before it moved',
+        'unknown to its odometry: a right pose came',
+        'Wrong poses: 0 of',
+        'Launch: ros2 launch',
     ):
         assert words in printed
+    assert printed.count('Raw MAPE') == 1
     out = tmp_path / 'vpr_demo/1'
     frames = list(RunLog(out / 'synthetic_site'))
     assert len({frame.answer.selection.techniques for frame in frames[50:]}) > 1

@@ -13,11 +13,14 @@ from vpr_complement.cli.shared import add_output
 from vpr_complement.core.errors import VprError
 from vpr_complement.core.files import atomically
 from vpr_complement.core.output import OutputKind
+from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.report.output import PAGE
+from vpr_complement.report.story import story
 from vpr_complement.ros.launch.supervisor import has_ros
 from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.synthetic.bag_writer import write_bag
 from vpr_complement.sources.synthetic.camera import FRONT
+from vpr_complement.sources.synthetic.kidnap import KidnappedDrive
 from vpr_complement.sources.synthetic.light import DAY, DUSK, FOG, GLARE
 from vpr_complement.sources.synthetic.routes import DRIVES, MAPPING
 from vpr_complement.sources.synthetic.site import Site
@@ -30,7 +33,17 @@ _DEMO = OutputKind(
 )
 _MAPPING_RATE, _QUERY_RATE = 1.0, 2.5
 """Frames a second, which are few so that the demo is soon over."""
-_EASIER_QUERY = replace(DRIVES['query'], offset=0.0, lights=(DAY, DUSK, DUSK, GLARE, FOG))
+_QUERY = KidnappedDrive(
+    DRIVES['query'].waypoints[:5],
+    onward=(12 + 11j, 12 + 0j, 20 + 0j),
+    stops=((0, 2),),
+    offset=0.4,
+    lights=DRIVES['query'].lights,
+    rate=_QUERY_RATE,
+    start=DRIVES['query'].start,
+    seed=DRIVES['query'].seed,
+)
+_EASIER_QUERY = replace(_QUERY, offset=0.0, lights=(DAY, DUSK, DUSK, GLARE, FOG))
 """Without networks, the robot must keep to the mapped line. Its long dusk changes the best pair."""
 
 
@@ -54,16 +67,17 @@ def run(arguments: argparse.Namespace) -> None:
     if not has_ros():
         print('ROS 2 is not installed (see the [ros] extra), so the graph runs in one process.')
     _vpr(replay if has_ros() else evaluate, place_map, out / 'query', '--out', result, *again)
+    print('', *story(RunLog(result)), sep='\n')
     _vpr(report, result, '--out', out / 'report', *again)
 
 
 def _record(out: Path, *, networks: bool) -> None:
     """Write a bag of each drive, with the front camera alone."""
     drives = {name: replace(DRIVES[name], rate=_MAPPING_RATE) for name in MAPPING}
-    drives['query'] = replace(DRIVES['query'] if networks else _EASIER_QUERY, rate=_QUERY_RATE)
+    drives['query'] = _QUERY if networks else _EASIER_QUERY
     print(
-        'Rendering a synthetic site: three drives by day to map it, and a fourth with other turns '
-        'in changing light',
+        'Rendering a synthetic site, and three drives by day to map it. On a fourth, the robot '
+        'boots at a standstill, takes other turns in changing light, and is carried off',
         flush=True,
     )
     site = Site()

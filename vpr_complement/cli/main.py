@@ -22,6 +22,7 @@ COMMANDS = {
     'evaluate': 'score a recording against a map, without ROS',
     'localize': 'give the poses that a robot would get from a recording; needs no truth',
     'replay': 'play a recording through the live ROS graph',
+    'live': "run a robot's nodes on a live camera topic, without ros2 launch",
     'import': "make a run of other people's results, or merge runs",
     'report': 'say which pair to use, in a page with the whole study',
     'train': 'fine-tune or whiten a technique on recordings of a route',

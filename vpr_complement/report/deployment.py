@@ -42,6 +42,11 @@ class Deployment(NamedTuple):
         values = f'map:={place_map}', f'selection:={selection}', f'image:={topic}'
         return shlex.join(['ros2', 'launch', 'vpr_complement', 'robot.launch.py', *values])
 
+    def live(self) -> str:
+        """Give the same command for a machine without a ROS distribution."""
+        place_map, selection, topic = self._arguments(None)
+        return shlex.join(['vpr', 'live', place_map, '--image', topic, '--selection', selection])
+
     def _arguments(self, folder: Path | None) -> tuple[str, str, str]:
         place_map = self.info.map_path if folder else last_part(self.info.map_path)
         topic = self.info.camera if self.info.camera.startswith('/') else _USUAL_TOPIC

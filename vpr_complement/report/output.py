@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from vpr_complement.core.files import atomically
@@ -111,6 +112,12 @@ def _csv(rows: Rows) -> bytes:
     return text.getvalue().encode(errors='replace')
 
 
+def _breakable(text: str, longest: int) -> Markup:
+    """Let a set's name wrap between its members, and a long word so that it widens no table."""
+    marked = re.sub(rf'\w\+|[^\s+]{{{longest}}}(?=[^\s+]{{2}})', '\\g<0>\0', text.replace('\0', ''))
+    return Markup('<wbr>').join(marked.split('\0'))
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -123,6 +130,7 @@ def _environment() -> jinja2.Environment:
     environment.globals['TEXT'] = TEXT
     environment.filters |= {
         'base64': lambda content: base64.b64encode(content).decode(),
+        'breakable': _breakable,
         'figure': format,
         'with_unit': lambda title: re.sub(r' (\S\S?)$', '\N{NO-BREAK SPACE}\\1', title),
         'in_words': in_words,

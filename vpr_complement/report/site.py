@@ -30,7 +30,8 @@ REMEDIES = {
     UNRECOGNISED: 'Record it in these conditions, and renew the map with vpr renew.',
     WRONG: 'Look at the frames for a twin of this place that is not on the map, and map both.',
     UNKNOWN: 'There is no truth to say why. Record onwards from here, in both directions.',
-    UNTRUSTED: 'A calibrated camera and odometry help more than another recording would.',
+    UNTRUSTED: 'That is usual just after a start or a kidnap. Elsewhere, a calibrated camera and '
+    'odometry help more than another recording would.',
 }
 _SAME_VIEW = math.radians(45)
 _EXAMPLES = 3

@@ -33,8 +33,7 @@ def options(rows: Rows) -> TableView:
     half = (rows[0]['latency_ms'] or 0) / 2
     single = [row for row in rows if '+' not in row['techniques']][:1]
     cheap = [row for row in rows if 0 < (row['latency_ms'] or 0) <= half][:1]
-    doubted = [row for row in rows if row['more_frames']]
-    rival = sorted(doubted, key=lambda row: -row['more_frames'])[:1]
+    rival = [row for row in rows if row['more_frames']][:1]
     shown = [row for row in rows if row in rows[:_SHOWN_OPTIONS] + single + cheap + rival]
     label = 'Estimated, calibrated' if rows[0]['estimated'] else 'Calibrated'
     columns = (
@@ -77,9 +76,9 @@ def of_robot(tables: dict[str, Rows], runs: Sequence[str]) -> dict[str, TableVie
             Column('longest_gap_seconds', 'Longest gap, s', ',.1f'),
             Column('right', 'Poses right, %'),
             Column('median_metres', 'Median error, m', ',.2f'),
-            Column('median_degrees', 'Median error, \N{DEGREE SIGN}', '.1f'),
+            Column('median_degrees', 'Median error, \N{DEGREE SIGN}', '.2f'),
             Column('rmse_metres', 'RMS error, m', ',.2f'),
-            Column('rmse_degrees', 'RMS error, \N{DEGREE SIGN}', '.1f'),
+            Column('rmse_degrees', 'RMS error, \N{DEGREE SIGN}', '.2f'),
         ),
         'usage': (
             'Processor, memory and disk',
@@ -125,6 +124,8 @@ def overall(tables: dict[str, Rows]) -> dict[str, TableView]:
         Column('standstill', 'At a standstill', ',d'),
         Column('without_truth', 'Without truth', ',d'),
         Column('dropped', 'Dropped', ',d'),
+        *[Column('unsampled', 'Not sampled', ',d')]
+        * any(r['unsampled'] for r in tables['datasets']),
     )
     online = (
         _DATASET,

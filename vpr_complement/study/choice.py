@@ -19,6 +19,9 @@ class ChoiceModel:
     """The recall that twice the processor time must buy."""
     overhead_ms: float = 10.0
     """About what a frame takes whichever techniques run, so that 1 ms or 2 matters little."""
+    many_frames: int = 1000
+    """In a run this long, hits count as much as the selector's score. In a far longer one they are
+    precise enough to decide alone."""
 
 
 MODEL = ChoiceModel()
@@ -71,16 +74,18 @@ class Candidates:
         for data, answered in zip(runs, self.answered, strict=True):
             columns = [data.subsets.index(each) for each in self.subsets]
             self.hits.append(data.fused[:, columns])
-            arrays = answered, self.hits[-1], data.set_score[:, columns]
+            weight = len(data) ** 2 / (len(data) ** 2 + MODEL.many_frames**2)
+            scores = (1 - weight) * data.set_score[:, columns].astype(float)
+            arrays = answered, self.hits[-1], scores + weight * self.hits[-1]
             parts = (stretch_of(data) == number for number in range(MODEL.stretches))
             self._sums.append(np.array([_sums(*(a[part] for a in arrays)) for part in parts]))
 
     def worths(self, left_out: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Give each candidate's score less its price, and whether it may be chosen.
 
-        The score is the selector's, which is less noisy than hits alone. A candidate may be chosen
-        only if its hits too pay for its price, against its own members and against everything that
-        costs at most half as much.
+        On few frames the score is the selector's, as it is less noisy than hits. A candidate may be
+        chosen only if its hits too pay for its price, against its own members and against
+        everything that costs at most half as much.
         """
         used = np.arange(MODEL.stretches) != left_out
         shared, hits, spread, leads = np.moveaxis([s[used].sum(axis=0) for s in self._sums], 1, 0)
@@ -95,6 +100,11 @@ class Candidates:
         seen = compared.diagonal() > 0
         allowed = ~(self._must_beat & unpaid & (compared > 0)).any(axis=1) & (seen | ~seen.any())
         return scores - self.prices, allowed
+
+    def own_hits(self, index: int) -> list[np.ndarray]:
+        """Give a candidate's hits on the frames that it answered, for each run that has any."""
+        runs = zip(self.hits, self.answered, strict=True)
+        return [hits[mask[:, index], index] for hits, mask in runs if mask[:, index].any()]
 
     def choose(self, left_out: int | None = None) -> int:
         """Give the index of the best candidate, judged without one stretch or on them all."""

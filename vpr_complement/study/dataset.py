@@ -75,7 +75,9 @@ class Dataset:
             raise VprError(f'the run {name} holds no frame with both truth and an answer')
         columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         self.frame = columns['frame']
-        self.frame_period = usual_period(columns['stamp'], self.frame, info)
+        spanned = (self.frame[-1] - self.frame[0] + 1) / len(rows)
+        self.frame_period = usual_period(columns['stamp'], self.frame, info) * float(spanned)
+        """Seconds of recording for each query, which is more if some frames are not scored."""
         self.uncovered = columns['uncovered']
         """By query: whether it counts as a miss for want of a pose of the robot's own."""
         self.position, self.standing = columns['position'], columns['standing']

@@ -11,7 +11,12 @@ from vpr_complement.core.errors import VprError
 from vpr_complement.core.records import TechniqueSet
 from vpr_complement.study.choice import MODEL, Candidates, stretch_of
 from vpr_complement.study.dataset import Dataset
-from vpr_complement.study.statistics import Estimate, difference_interval, recall_interval
+from vpr_complement.study.statistics import (
+    Estimate,
+    difference_interval,
+    recall_interval,
+    usual_burst,
+)
 
 TOLERANCE = 0.02
 """A choice is settled once nothing could be better by more recall than this, after its cost."""
@@ -44,7 +49,7 @@ class Recommendation:
     options: list[Option]
     """The choice, and then the other candidates, best first."""
     frame_period: float | None = None
-    """Seconds between frames, if the runs are of recordings."""
+    """Seconds of recording for each scored frame, if the runs are of recordings."""
     coverage: float | None = None
     """If any run is scored by the robot's own poses: the least share of frames that they cover."""
 
@@ -99,16 +104,16 @@ class Recommendation:
                 f'The {self.frames:,} frames settle it: for its cost, nothing else is better by '
                 f'more than {points}, so there is no need to record more.'
             )
-        rival = max(self.rivals, key=lambda each: each.more_frames)
+        rival, more = self.rivals[0], max(each.more_frames for each in self.rivals)
         assert rival.lead
         cost = '' if rival.cost is None else f', for {milliseconds(rival.cost)}'
-        seconds = rival.more_frames * (self.frame_period or 0)
+        seconds = more * (self.frame_period or 0)
         return (
             f'On {self.frames:,} frames, {in_words(rival.subset)} could still be the better '
             f'choice: its recall differs by {100 * rival.lead.low:+.1f} to '
-            f'{100 * rival.lead.high:+.1f} points{cost}. About {rival.more_frames:,} more frames'
+            f'{100 * rival.lead.high:+.1f} points{cost}. About {more:,} more frames'
             f'{f" ({_duration(seconds)})" if seconds else ""}, from other drives, should settle '
-            f'it to within {points}.'
+            f'the choice to within {points}.'
         )
 
     def subset_for(self, runs: Sequence[Dataset]) -> TechniqueSet:
@@ -148,11 +153,12 @@ def recommend(runs: Sequence[Dataset], latency_budget: float = 0.0) -> Recommend
         cells = np.arange(len(data)), without[stretch_of(data)]
         held_out += [hits[cells][answered[cells]]] * bool(answered[cells].any())
     order = sorted(range(len(worths)), key=lambda index: (index != chosen, -worths[index]))
+    burst = usual_burst(map(candidates.own_hits, order))
     periods = [data.frame_period for data in runs if data.frame_period]
     cost = float(candidates.costs[chosen])
     return Recommendation(
         candidates.subsets[chosen],
-        recall_interval(*held_out) if held_out else None,
+        recall_interval(*held_out, least_burst=burst) if held_out else None,
         cost if math.isfinite(cost) else None,
         sum(map(len, runs)),
         [option for index in order if (option := _option(candidates, index, chosen))],
@@ -163,10 +169,8 @@ def recommend(runs: Sequence[Dataset], latency_budget: float = 0.0) -> Recommend
 
 def _option(candidates: Candidates, index: int, chosen: int) -> Option | None:
     """Measure a candidate against the choice; None if it answered no frame."""
-    own, differences = [], []
+    own, differences = candidates.own_hits(index), []
     for hits, answered in zip(candidates.hits, candidates.answered, strict=True):
-        if answered[:, index].any():
-            own.append(hits[answered[:, index], index])
         if (both := answered[:, index] & answered[:, chosen]).any():
             differences.append(hits[both, index].astype(int) - hits[both, chosen])
     if not own:
@@ -175,7 +179,7 @@ def _option(candidates: Candidates, index: int, chosen: int) -> Option | None:
     if differences and index != chosen:
         lead = difference_interval(*differences)
         price = candidates.prices[index] - candidates.prices[chosen]
-        more = _more_frames(lead, TOLERANCE + price, sum(map(len, differences)))
+        more = _more_frames(lead, price, sum(map(len, differences)))
     recall, cost = float(np.mean([each.mean() for each in own])), float(candidates.costs[index])
     return Option(
         candidates.subsets[index],
@@ -187,14 +191,14 @@ def _option(candidates: Candidates, index: int, chosen: int) -> Option | None:
     )
 
 
-def _more_frames(lead: Estimate, limit: float, frames: int) -> int:
-    """Give the frames that would bring an interval below a limit, if its middle stayed put.
+def _more_frames(lead: Estimate, price: float, frames: int) -> int:
+    """Give the frames that would show that whichever of two is behind now is not better.
 
-    An interval narrows with the root of the frames. A middle near the limit or above it would move.
+    The interval is taken to narrow with the root of the frames, and its middle to stay.
     """
-    if lead.high <= limit:
+    if lead.high <= price + TOLERANCE:
         return 0
-    room = max(limit - lead.value, TOLERANCE / 2)
+    room = TOLERANCE + abs(lead.value - price)
     more = frames * max(((lead.high - lead.value) / room) ** 2 - 1, 0.25)
     step = 10 ** max(1, math.floor(math.log10(more)) - 1)
     return step * math.ceil(more / step)

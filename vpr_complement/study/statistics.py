@@ -1,7 +1,7 @@
 """Tests and intervals for hits and misses."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,20 +52,35 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return list(np.minimum(corrected, 1).tolist())
 
 
-def recall_interval(*runs: np.ndarray) -> Estimate:
+def recall_interval(*runs: np.ndarray, least_burst: float = 1.0) -> Estimate:
     """Estimate recall from hits in order of time; with several runs, the mean of theirs.
 
     Neighbouring frames hit and miss together, so they are worth fewer independent ones. How many is
     measured from the spread of ten consecutive batches and from the correlation of each frame with
-    the next; the lesser number goes into Wilson's interval.
+    the next; the lesser number goes into Wilson's interval. It is at most one for each
+    `least_burst` frames.
     """
     mean, variance, quantile = _pooled(runs)
     frames = sum(map(len, runs))
     worth = mean * (1 - mean) / variance if variance else frames / _UNSEEN_BURST
-    pull = quantile**2 / min(max(worth, 1), frames)
+    pull = quantile**2 / max(min(worth, frames / max(least_burst, 1)), 1)
     half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     low, high = ((mean + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
     return Estimate(mean, max(0.0, min(low, mean)), min(1.0, max(high, mean)))
+
+
+def usual_burst(techniques: Iterable[Sequence[np.ndarray]]) -> float:
+    """Give how many frames are worth one independent frame, from many techniques' runs of hits.
+
+    One technique's own hits say too little when it has few misses, and a technique that was chosen
+    for having few is likely to have been spared a long burst of them.
+    """
+    measured = independent = 0.0
+    for runs in filter(None, techniques):
+        mean, variance, _ = _pooled(runs)
+        measured += variance * sum(map(len, runs))
+        independent += mean * (1 - mean)
+    return measured / independent if independent else 1.0
 
 
 def difference_interval(*runs: np.ndarray, level: float = 0.975) -> Estimate:

@@ -56,6 +56,7 @@ def datasets(data: Dataset) -> Rows:
         'tracked_recall_at_1': _mean(data.tracked[spoke]) if is_tracked else None,
         'estimated': data.estimated,
         'coverage': data.coverage,
+        'unsampled': data.counts['unsampled'],
     }
     return [row]
 
