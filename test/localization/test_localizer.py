@@ -10,6 +10,8 @@ from vpr_complement.core.stamps import SECOND
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.camera_faults import COVERED, FROZEN
 from vpr_complement.localization.localizer import Localizer, LocalizerSettings
+from vpr_complement.localization.support import Support
+from vpr_complement.maps.place_graph import PlaceGraph
 
 RADIUS = 2.0
 
@@ -308,3 +310,10 @@ def test_a_hall_whose_best_place_does_not_move_with_the_robot_gives_no_pose(seed
         scores[101] += 0.5
         frames.append(hypothesis(scores))
     assert not posed(localize(STREET, frames, odometry_of(road(0, 7, 0.1)))[0]).any()
+
+
+def test_a_confirmed_place_counts_once_by_its_best_frame():
+    support = Support(PlaceGraph(STREET))
+    steps = (10, 1.0), (10, 4.0), (10, 2.0), (11, 3.0), (10, 5.0)
+    assert [support.confirm(*each) for each in steps] == [True, False, False, True, False]
+    assert support.geometric == 4.0 + 3.0

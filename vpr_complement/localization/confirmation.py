@@ -17,7 +17,7 @@ class ConfirmationModel:
     must outweigh a technique that is sure of another place."""
     power: float = 3.0
     """Its neighbours get less, by this power of their share of its inliers."""
-    gain: float = 5.0
+    gain: float = 5.5
     """Nats of support from a confirmed place. One alone gives no pose, as buses and signs recur."""
     peak: float = 0.85
     """Places beyond the radius may have at most this share of its inliers, to pin a pose down."""

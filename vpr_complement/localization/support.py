@@ -51,8 +51,10 @@ class Support:
         """The different places that the track has matched lately."""
         self._confirmed: deque[int] = deque(maxlen=SUPPORT.remembered)
         """Those that two-view geometry has confirmed."""
+        self._confirmed_by = 0.0
+        """The support that the latest of them has given."""
         self.geometric = 0.0
-        """The support from them. It counts only on a frame that geometry confirms too."""
+        """The support from them all. It counts only on a frame that geometry confirms too."""
         self._sums: Counter[int] = Counter()
         """Each place's summed level, over the frames since the latest of those was matched."""
         self._frames = 0
@@ -111,10 +113,16 @@ class Support:
             self._latest = min(self._latest, max(MATCH.gain * lead, 0))
 
     def confirm(self, place: int, nats: float) -> bool:
-        """Take support from a place that geometry confirmed, and say so, unless it did lately."""
+        """Take support from a place that geometry confirmed, and say whether it is a new one.
+
+        The latest place counts by its best frame, and the earlier ones do not count again.
+        """
         if is_new := self._is_new(place, self._confirmed):
             self._confirmed.append(place)
-            self.geometric = min(self.geometric + nats, SUPPORT.most_support)
+            self._confirmed_by = 0.0
+        if place == self._confirmed[-1] and nats > self._confirmed_by:
+            self.geometric = min(self.geometric + nats - self._confirmed_by, SUPPORT.most_support)
+            self._confirmed_by = nats
         return is_new
 
     def establish(self) -> None:
