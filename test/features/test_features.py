@@ -15,7 +15,7 @@ KINDS = ['sift', pytest.param('edgepoint2', marks=pytest.mark.networks)]
 
 @pytest.fixture(scope='module')
 def views():
-    site, base = Site(), Pose(5, 0, 0, 0.3)
+    site, base = Site(), Pose(36, 0, 0, 0)
     return site.render(base), site.render(base, light=LAMPS, seed=[1])
 
 
