@@ -29,6 +29,7 @@ class GlimpseModel:
 
 
 GLIMPSE = GlimpseModel()
+_PIXELS = np.dstack(np.meshgrid(*map(np.arange, GLIMPSE.size))).astype(np.float32)
 
 
 def glimpse(picture: Any) -> np.ndarray | None:
@@ -56,10 +57,6 @@ class ViewMonitor:
         self._recent: deque[np.ndarray] = deque(maxlen=GLIMPSE.buffers)
         self._at_rest: np.ndarray | None = None
         """The detail of the view that a standing robot should go on seeing."""
-        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._flow.setFinestScale(1)
-        self._flow.setGradientDescentIterations(8)
-        self._pixels = np.dstack(np.meshgrid(*map(np.arange, GLIMPSE.size))).astype(np.float32)
 
     def see(self, picture: Any, *, standing: bool) -> ViewChange:
         """Take the next frame. `standing` says that the wheels did not move before it."""
@@ -78,23 +75,25 @@ class ViewMonitor:
                 self._at_rest = detail
         else:
             self._at_rest = None
-            is_jump = self._left_by_flow(before, now) > GLIMPSE.moving
+            is_jump = _left_by_flow(before, now) > GLIMPSE.moving
             if is_jump:  # A sharp turn shifts the view further than the flow can follow.
-                is_jump = self._left_by_flow(before, now, _shift(before, now)) > GLIMPSE.moving
+                is_jump = _left_by_flow(before, now, _shift(before, now)) > GLIMPSE.moving
         if is_repeat and not (standing and is_jump):
             return ViewChange.REPEAT
         return ViewChange.JUMP if is_jump else ViewChange.SMOOTH
 
-    def _left_by_flow(
-        self, before: np.ndarray, now: np.ndarray, shift: tuple[int, int] = (0, 0)
-    ) -> float:
-        """Give the change that remains after a shift and optical flow, where the views overlap."""
-        (x, y), width = shift, GLIMPSE.size[0]
-        flow = self._flow.calc(before, np.roll(now, (-y, -x), (0, 1)), None)  # type: ignore[call-overload]
-        moved = self._pixels + flow + np.array(shift, np.float32)
-        warped = cv2.remap(_detail(now), moved, None, cv2.INTER_LINEAR)
-        shared = np.s_[:, max(0, -x) : width - max(0, x)]
-        return _change(_detail(before)[shared], warped[shared])
+
+def _left_by_flow(before: np.ndarray, now: np.ndarray, shift: tuple[int, int] = (0, 0)) -> float:
+    """Give the change that remains after a shift and optical flow, where the views overlap."""
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    finder.setFinestScale(1)
+    finder.setGradientDescentIterations(8)
+    (x, y), width = shift, GLIMPSE.size[0]
+    flow = finder.calc(before, np.roll(now, (-y, -x), (0, 1)), None)  # type: ignore[call-overload]
+    moved = _PIXELS + flow + np.array(shift, np.float32)
+    warped = cv2.remap(_detail(now), moved, None, cv2.INTER_LINEAR)
+    shared = np.s_[:, max(0, -x) : width - max(0, x)]
+    return _change(_detail(before)[shared], warped[shared])
 
 
 def _shift(before: np.ndarray, now: np.ndarray) -> tuple[int, int]:
