@@ -91,7 +91,8 @@ class Drive:
 
     def run(self, frames: int) -> None:
         """Drive, and then wait for the last frame to be scored."""
-        self._until(lambda: self._node.count_subscribers(topics.FRAME_REQUESTS) == len(self._specs))
+        self._until(lambda: self._node.count_subscribers(topics.FRAME_REQUESTS) == 3)  # With ours.
+        self._until(lambda: self._node.count_subscribers(topics.ALL_REQUESTS) == 2)
         self._until(self._truth.get_subscription_count)
         self._until(self._images.get_subscription_count)
         kills = {int(frames * WARM_UP * n / 10): name for n, name in enumerate(_KILLED, 1)}

@@ -51,12 +51,12 @@ def test_a_late_technique_and_a_killed_selector_and_evaluator_lose_no_frame(stre
     others = ['gate', 'selector', 'evaluator', 'hog']
     with robot(street, others, run=str(tmp_path), deadline=1.0, pinned='hog,cohog') as bot:
         camera, sent = Camera(bot, truth=True), []
-        bot.listen(DiagnosticArray, topics.FRAME_REQUESTS)
-        bot.until(lambda: bot.node.count_subscribers(topics.FRAME_REQUESTS) == 4)
+        bot.listen(DiagnosticArray, topics.ALL_REQUESTS)
+        bot.until(lambda: bot.node.count_subscribers(topics.ALL_REQUESTS) == 3)
 
         def drive():
             sent.append(stamp := camera.send(len(sent) % 40))
-            bot.until(lambda: stamp in map(stamp_of, bot.heard[topics.FRAME_REQUESTS]))
+            bot.until(lambda: stamp in map(stamp_of, bot.heard[topics.ALL_REQUESTS]))
             time.sleep(0.1)
 
         def until_selected(*names):
