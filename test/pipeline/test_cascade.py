@@ -107,6 +107,18 @@ def test_a_parked_robot_rests_until_it_is_carried_off(examiner, shots):
     assert np.isfinite(errors[83:]).all()
 
 
+def test_a_robot_that_was_carried_slowly_is_verified_for_a_while_once_it_is_put_down(
+    examiner, shots
+):
+    (image, odometry, truth), (last, _, there) = shots[20], shots[34]
+    parked = [(each, odometry, truth) for each in noisy(image, 10)]
+    lifted = [(each, odometry, where) for each, _, where in shots[21:34]]
+    put_down = [(each, odometry, there) for each in noisy(last, 6)]
+    requests, errors = drive(examiner, shots[10:20] + parked + lifted + put_down)
+    assert not any(each.carried for each in requests[-6:])
+    assert errors[-3:].max() < 0.15
+
+
 @pytest.mark.parametrize('fault', ['frozen', 'two stale buffers', 'covered'])
 def test_a_faulty_camera_ends_the_carrying(examiner, shots, fault):
     images = {

@@ -125,6 +125,8 @@ def kidnap(robot, kind, random):
             robot.truth, robot.light = mapped_spot(random)
         else:  # It faces a way that is not mapped, and is turned back.
             robot.turn_round()
+            for _ in range(RATE):
+                robot.stand()
             robot.turn_round_by_hand({'turned': 1, 'turned slowly': 3 * RATE}[kind])
     stamp, driven = robot.stamp, robot.driven
     for _ in frames:

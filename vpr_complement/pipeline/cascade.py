@@ -32,7 +32,9 @@ class CascadeModel:
     verified_frames: int = 3
     """The techniques sleep once so many frames in a row have had a pose, the last one verified."""
     settled_frames: int = 8
-    """Odometry carries it after so many. By then, a lost localiser has been shown its mistake."""
+    settled_seconds: float = 0.65
+    """Odometry carries it after so many, over so long, since the view last jumped. By then, a lost
+    localiser has been shown its mistake."""
     first_frames: int = 40
     """Without landmarks, all techniques answer this many frames first, to find the best of them."""
     verified_metres: float = 1.0
@@ -87,6 +89,8 @@ class Cascade:
         """How far the anchor may be carried before it is checked, in metres."""
         self._is_due = False
         self._frames = self._posed = self._stood_for = 0
+        self._calm = self._calm_since = 0
+        """How many of the frames with a pose came since the view last jumped, and from when."""
         self._working = 0.0
         self._rest: tuple[Stamp, Pose | None] = 0, None
         """Since when the wheels have stood, and where."""
@@ -105,6 +109,10 @@ class Cascade:
         if with_heading(odometry) is None and 0 <= stamp - self._examined[0] < SECOND:
             return None
         return self.carry(stamp, odometry, doubt=False, checked=False)
+
+    def unsettle(self) -> None:
+        """Note that the view has jumped, as it keeps doing while the robot is carried."""
+        self._calm = self._stood_for = 0
 
     def carry(
         self, stamp: Stamp, odometry: Pose | None, *, doubt: bool, checked: bool
@@ -147,6 +155,8 @@ class Cascade:
         self._examined, self._is_due = (stamp, odometry), False
         self._frames += bool(hypotheses)
         self._posed = self._posed + 1 if trusted else 0
+        self._calm = min(self._calm + 1, self._posed)
+        self._calm_since = min(self._calm_since, stamp) if self._calm > 1 else stamp
         standing = self._is_standing(stamp, odometry)
         self._stood_for = self._stood_for + 1 if standing else 0
         if fix and established and self.cheap and hypotheses.keys() >= set(self.cheap):
@@ -161,7 +171,9 @@ class Cascade:
             awake = () if self._posed >= model.verified_frames else None
         elif established and self._frames >= model.first_frames:
             awake = self.cheap if self._working >= model.working else selected
-        carry = self._posed >= model.settled_frames or self._stood_for >= model.lost_frames
+        lasted = stamp - self._calm_since >= model.settled_seconds * SECOND
+        settled = lasted and self._calm >= model.settled_frames
+        carry = settled or (not trusted and self._stood_for >= model.lost_frames)
         carry = carry and odometry is not None
         can_save = carry or (awake is not None and not set(awake) >= set(hypotheses))
         self.plan = Plan(

@@ -168,6 +168,8 @@ class Estimator:
         passed_over = found is None and (bool(proposal.candidates) or request.carried)
         if request.view is ViewChange.JUMP:
             localizer.doubt(stamp, odometry)
+            if cascade:
+                cascade.unsettle()
         if proposal.observation:
             fix = localizer.locate(proposal.observation, found)
         else:
