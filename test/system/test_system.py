@@ -37,6 +37,8 @@ from simulator import RATE, launched  # noqa: E402 (It needs tf2_msgs.)
 pytestmark = pytest.mark.graph
 
 LIGHTS = DAY, GLARE, FOG, DUSK, LAMPS
+DEADLINE = 'vpr_deadline:=8.0'
+"""Enough for a busy machine. A frame that comes before the nodes are up is waited for as long."""
 LAP = (
     *(15 + 24j, *WEST_TWIN[2::-1], *EAST_TWIN, 39 + 24j, 39 + 12j, 12 + 12j, 12 + 0j),
     *(21 + 0j, 21 + 6j, 39 + 6j, 39 + 24j),
@@ -46,7 +48,7 @@ LAP = (
 
 def beside_amcl(place_map, folder, truth):
     words = [Path(__file__).with_name('beside_amcl.launch.py'), f'vpr_map:={place_map}']
-    words += [f'map:={place_map.with_name("site.yaml")}', 'vpr_deadline:=60.0']
+    words += [f'map:={place_map.with_name("site.yaml")}', DEADLINE]
     return launched(words, folder / 'launch.log', truth, laser=True)
 
 
@@ -179,7 +181,7 @@ def test_a_healthy_amcl_is_never_overruled(site_map, size, tmp_path, both_twins)
 @pytest.mark.parametrize('owner', ['ekf', 'navigator'])
 def test_without_a_laser_tf_is_within_ten_centimetres(site_map, size, tmp_path, owner):
     words = {'ekf': ['ekf.launch.py'], 'navigator': ['robot.launch.py', 'publish_tf:=true']}[owner]
-    words = ['vpr_complement', *words, f'map:={site_map()}', 'deadline:=60.0']
+    words = ['vpr_complement', *words, f'map:={site_map()}', DEADLINE]
     drive, errors = replace(DRIVES['map_1'], offset=0.3, lights=LIGHTS, seed=7), []
     with launched(words, tmp_path / 'launch.log', drive.samples()[0].truth, laser=False) as robot:
         boot(robot, *['ekf_filter_node_map'] * (owner == 'ekf'))
