@@ -66,6 +66,13 @@ def test_cost_is_weighed_against_recall():
     assert recommend([data], latency_budget=0.1).subset == ('cheap',)
 
 
+def test_a_shared_network_is_paid_for_once():
+    data = scripted(2, a=(50, bool), b=(60, bool), c=(40, bool), d=(1, bool))
+    chains = {'a': ['trunk'], 'b': ['trunk', 'top'], 'c': ['other'], 'd': []}
+    data.info.techniques.update({name: {'networks': chain} for name, chain in chains.items()})
+    assert [data.cost(tuple(s)) for s in ('ab', 'ac', 'ad')] == pytest.approx([60, 90, 51])
+
+
 def test_a_technique_that_mostly_slept_is_judged_on_the_frames_that_it_shared():
     """It woke only on easy frames, where it did worse than the one that was always on."""
     always, woken = (lambda n: n % 100 < 20 or n % 2 == 0), (lambda n: n % 4 > 0)

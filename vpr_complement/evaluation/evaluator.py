@@ -32,7 +32,11 @@ def describe_run(
 ) -> RunInfo:
     """Describe a run against a map."""
     techniques = {
-        name: {'weights': record.weights, 'descriptor_bytes': record.descriptor_bytes}
+        name: {
+            'weights': record.weights,
+            'descriptor_bytes': record.descriptor_bytes,
+            'networks': list(record.networks),
+        }
         for name, record in place_map.records.items()
     }
     radius = place_map.places.radius(scoring.radius)

@@ -69,7 +69,7 @@ class RunInfo:
     heading: float
     route: bool
     techniques: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each one's `weights` and `descriptor_bytes`, where known."""
+    """Each one's `weights`, `descriptor_bytes` and chain of `networks`, where known."""
     mounting: Pose = IDENTITY
     """The pose of the camera on the base."""
     map_path: str = ''

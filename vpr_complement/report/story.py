@@ -31,9 +31,10 @@ def story(log: RunLog) -> list[str]:
         moved = f' and {metres:.1f} m' if metres > 0.05 else ', before it moved' * (start == 0)
         return f'a right pose came {when}{moved}'
 
+    held = _lasting(frames)
     return [
         f'Switched on at a standstill: {recovery(0)}.',
-        f'As the light changed, it selected {", then ".join(_lasting(frames))}.',
+        f'As the light changed, it {"selected" if held[1:] else "kept"} {", then ".join(held)}.',
         f'Carried {steps[kidnap]:.0f} m, unknown to its odometry: {recovery(kidnap)}.',
         f'Wrong poses: {right.count(False)} of {counts.judged}.',
     ]

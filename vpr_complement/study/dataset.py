@@ -123,13 +123,21 @@ class Dataset:
         return self.fused[:, self.subsets.index(subset)]
 
     def cost(self, subset: TechniqueSet) -> float | None:
-        """Give the members' mean milliseconds of one core, added up."""
-        measured = [
-            column[np.isfinite(column)] for column in self.latency[:, self.columns(subset)].T
-        ]
-        return (
-            sum(1e3 * float(each.mean()) for each in measured) if all(map(len, measured)) else None
-        )
+        """Give the members' mean milliseconds of one core, added up.
+
+        Each was timed as if it ran alone. Of those whose networks are all run by one of them, only
+        the slowest counts, since the networks take nearly all of their time.
+        """
+        chains = [tuple(self.info.techniques.get(n, {}).get('networks', ())) for n in subset]
+        slowest: dict[object, float] = {}
+        for name, chain in zip(subset, chains, strict=True):
+            times = self.latency[:, self.techniques.index(name)]
+            if not len(times := times[np.isfinite(times)]):
+                return None
+            longest = max((each for each in chains if each[: len(chain)] == chain), key=len)
+            key = longest if chain else name
+            slowest[key] = max(slowest.get(key, 0.0), 1e3 * float(times.mean()))
+        return sum(slowest.values())
 
     def _row(self, number: int, frame: FrameRecord, truth: Truth) -> dict[str, object]:
         pose, right = truth.pose or NOWHERE, set(truth.places.tolist())
