@@ -49,7 +49,12 @@ def scripted(frames, **techniques):
         (400, {'a': 9, 'b': 2}, 'Use a alone.', 'no need to record more'),
         (40, {'a': 2.5, 'b': 2.5, 'c': 2.5}, ' + ', 'more frames'),
         (200, {'a': 3}, 'Use a alone.', 'nothing to compare'),
-        (1, {'a': 9, 'b': 9}, 'Use ', 'more frames'),
+        (
+            1,
+            {'a': 9, 'b': 9},
+            ', for now. The frames that could be scored, 1, are too few',
+            'Any of',
+        ),
     ],
 )
 def test_there_is_always_a_decision(queries, strengths, words, certainty):

@@ -40,14 +40,14 @@ class Areas:
         rows, columns = np.divmod(places.astype(int), self._row_length)
         return np.column_stack([columns, -rows]) + 0.5
 
-    def position(self, frame: FrameRecord) -> tuple[float, float] | None:
-        """Say where a frame was taken, by its truth or else by its published pose."""
+    def position(self, frame: FrameRecord, *, trusted: bool = True) -> tuple[float, float] | None:
+        """Say where a frame was taken, by its truth or else by its fix, if that is `trusted`."""
         truth, fix = frame.truth, frame.answer.fix if frame.answer else None
         if truth and truth.pose and self._places.located:
             x, y = truth.pose[:2]
         elif truth and len(truth.places):
             x, y = self.position_of(truth.places)[len(truth.places) // 2].tolist()
-        elif fix and fix.accepted:
+        elif fix and (fix.accepted or not trusted):
             x, y = fix.pose[:2]
         else:
             return None

@@ -72,7 +72,8 @@ class PictureChooser:
         rescues = [(name, other) for name, hit in outcome.raw.items() if not hit for other in hits]
         self.rescues.update(rescues)
         wanted = any(self.rescues[rescue].bit_count() == 1 for rescue in rescues)
-        if position := self._areas.position(frame):
+        # The report may place a frame in hindsight. An untrusted fix is the best guess of where.
+        if position := self._areas.position(frame, trusted=False):
             self._area = self._areas.of(position)
         if self._area and frame.hypotheses:
             kind = *self._area, Trouble.of(frame, outcome.raw, pose_is_right).value

@@ -24,7 +24,9 @@ from vpr_complement.study.tables import Rows
 UNMAPPED, OTHER_WAY = 'it is off the map', 'it is mapped only facing another way'
 UNRECOGNISED, UNTRUSTED = 'it looks different from the map', 'it is recognised, but not yet trusted'
 WRONG, UNKNOWN = 'the pose is wrong', 'the track was lost here'
+UNANSWERED = 'no technique answered'
 REMEDIES = {
+    UNANSWERED: 'The frame was unreadable, or the cascade passed it over to save time.',
     UNMAPPED: 'Record it, and add that recording with vpr map --add.',
     OTHER_WAY: 'Record it in this direction too, and add that recording with vpr map --add.',
     UNRECOGNISED: 'Record it in these conditions, and renew the map with vpr renew.',
@@ -157,7 +159,8 @@ class Site:
 
     def to_record(self) -> Rows:
         """Give the worst squares in which most frames fail, for a reason that recording mends."""
-        rows = [r for r in self.rows() if 2 * r['failed'] > r['frames'] and r['cause'] != UNTRUSTED]
+        rows = [row for row in self.rows() if row['cause'] not in (UNTRUSTED, UNANSWERED)]
+        rows = [row for row in rows if 2 * row['failed'] > row['frames']]
         return sorted(rows, key=lambda row: -row['failed'])[:_ADVISED]
 
     def causes(self) -> list[tuple[str, float, str]]:
@@ -210,6 +213,8 @@ class Site:
 
     def _cause(self, frame: FrameRecord, is_recognised: bool) -> str:
         """Say why a frame has no pose."""
+        if not frame.hypotheses:
+            return UNANSWERED
         if not (frame.truth and frame.truth.pose):
             return UNKNOWN
         if not len(self._places.near(frame.truth.pose, self._radius)):

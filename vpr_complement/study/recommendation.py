@@ -20,6 +20,7 @@ from vpr_complement.study.statistics import (
 
 TOLERANCE = 0.02
 """A choice is settled once nothing could be better by more recall than this, after its cost."""
+_FEW_FRAMES = 30
 
 
 class Option(NamedTuple):
@@ -59,6 +60,11 @@ class Recommendation:
         return next((each.subset for each in self.options if len(each.subset) == 2), None)
 
     @property
+    def is_provisional(self) -> bool:
+        """Whether it rests on so few frames that it is little more than a guess."""
+        return self.frames < _FEW_FRAMES
+
+    @property
     def rivals(self) -> list[Option]:
         """The candidates that could still turn out to be better, the likeliest first."""
         return [each for each in self.options if each.more_frames]
@@ -75,12 +81,15 @@ class Recommendation:
 
     def advice(self) -> str:
         """Name what to run."""
-        return f'Use {in_words(self.subset)}'
+        return f'Use {in_words(self.subset)}' + ', for now' * self.is_provisional
 
     def expectation(self) -> str:
         """Say how good it will be, and what it costs."""
-        if self.recall is None:
-            return 'There are too few frames to say how good it will be.'
+        if self.recall is None or self.is_provisional:
+            return (
+                f'The frames that could be scored, {self.frames}, are too few to say how good it '
+                'will be. vpr evaluate scores every frame, and so does vpr localize --no-cascade.'
+            )
         value, low, high = self.recall
         cost = '' if self.cost is None else f', for {milliseconds(self.cost)} of one core a frame'
         words = (
@@ -99,6 +108,10 @@ class Recommendation:
         points = f'{100 * TOLERANCE:.0f} points'
         if len(self.options) == 1:
             return 'There is nothing to compare it with.'
+        if self.is_provisional:
+            return (
+                'Any of the candidates could be the better choice; score some hundreds of frames.'
+            )
         if not self.rivals:
             return (
                 f'The {self.frames:,} frames settle it: for its cost, nothing else is better by '
