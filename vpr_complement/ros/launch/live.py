@@ -1,20 +1,21 @@
 """Running a robot's graph on a live camera, where there is no `ros2 launch`."""
 
+import json
 import os
 import site
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from vpr_complement.core.errors import VprError
-from vpr_complement.ros.launch.arguments import Arguments
 from vpr_complement.ros.launch.graph import NodeSpec
-from vpr_complement.ros.launch.processes import PACKAGE, processes
 from vpr_complement.ros.launch.supervisor import Supervisor, require_ros, running
 
 _LOG_PERIOD = 1.0
-_NEEDS_LAUNCH = ('use_respawn', 'lifecycle_manager')
+PACKAGE = 'vpr_complement'
 
 
 def live(given: Mapping[str, str], say: Callable[[str], None] = print) -> None:
@@ -23,17 +24,19 @@ def live(given: Mapping[str, str], say: Callable[[str], None] = print) -> None:
     The nodes use the caller's own ROS domain and middleware settings, as the camera does.
     """
     require_ros()
-    arguments = Arguments.read('robot', given, given)
-    if wanted := [name for name in _NEEDS_LAUNCH if arguments.flag(name)]:
-        raise VprError(f'{wanted[0]} needs ros2 launch, from a ROS distribution')
-    planned = processes('robot', arguments, _config_folder())
-    common = ['-r', f'__ns:={arguments.namespace}']
-    common += ['--log-level', arguments.values.get('log_level', 'info')]
+    plan = _plan(given)
+    planned = plan['processes']
+    if plan['respawn'] or any(each['package'] != PACKAGE for each in planned):
+        name = 'use_respawn' if plan['respawn'] else 'lifecycle_manager'
+        raise VprError(f'{name} needs ros2 launch, from a ROS distribution')
+    common = ['-r', f'__ns:={plan["namespace"]}', '--log-level', plan['log_level']]
     with running([], {}) as supervisor:
         for each in planned:
-            rules = (word for rule in each.remappings.items() for word in ('-r', ':='.join(rule)))
-            node = NodeSpec(each.executable.removeprefix('vpr_'), each.name, each.parameters)
-            supervisor.start(node, [*common, *rules])
+            rules = (
+                word for rule in each['remappings'].items() for word in ('-r', ':='.join(rule))
+            )
+            kind = each['executable'].removeprefix('vpr_')
+            supervisor.start(NodeSpec(kind, each['name'], each['parameters']), [*common, *rules])
         domain = os.environ.get('ROS_DOMAIN_ID') or '0'
         say(f'Running {len(planned)} nodes on ROS_DOMAIN_ID={domain}; Ctrl-C stops them')
         done = threading.Event()
@@ -44,6 +47,16 @@ def live(given: Mapping[str, str], say: Callable[[str], None] = print) -> None:
         finally:
             done.set()
             relay.join()
+
+
+def _plan(given: Mapping[str, str]) -> Any:
+    """Ask what to start, as the launch files do. That imports ROS, and so has its own process."""
+    state = {'configurations': dict(given), 'typed': list(given), 'config': str(_config_folder())}
+    command = [sys.executable, '-m', f'{PACKAGE}.ros.launch.describe', 'robot']
+    done = subprocess.run(command, input=json.dumps(state), capture_output=True, text=True)
+    if done.returncode:
+        raise VprError(done.stderr.strip().rpartition('\n')[2])
+    return json.loads(done.stdout)
 
 
 def _relay_logs(supervisor: Supervisor, done: threading.Event, say: Callable[[str], None]) -> None:
