@@ -117,6 +117,13 @@ def needs_package(name):
     return pytest.mark.skipif(not found, reason=f'{name} is not installed')
 
 
+def send_and_listen(camera):
+    camera.send(12)
+    end = time.monotonic() + 0.5
+    while time.monotonic() < end:
+        camera.bot.executor.spin_once(timeout_sec=0.05)
+
+
 @needs_package('nav2_lifecycle_manager')
 def test_no_order_of_the_managers_commands_and_no_swap_while_paused_ends_a_node(street, tmp_path):
     from nav2_msgs.srv import ManageLifecycleNodes
@@ -146,7 +153,12 @@ def test_no_order_of_the_managers_commands_and_no_swap_while_paused_ends_a_node(
             (tmp_path / 'next').replace(link)
             time.sleep(2)
             assert command('RESUME')
-            bot.until(lambda: camera.show(12)['place'] == 12)
+            # The gate is replaced after a swap, and misses the frames that are sent meanwhile.
+            (answers := bot.heard['selection']).clear()
+            bot.until(
+                lambda: any(values_of(each.status[0])['place'] == 12 for each in answers),
+                lambda: send_and_listen(camera),
+            )
             assert command('SHUTDOWN')
             assert all(each.status() != psutil.STATUS_ZOMBIE for each in nodes)
         finally:
