@@ -223,7 +223,7 @@ def test_cirtorchs_checkpoints_equal_their_definition(tmp_path, architecture):
         meta['Lw'] = {'retrieval-SfM-120k': {'ss': {'P': matrix, 'm': vector[:, None]}}}
     tensors = {key: torch.from_numpy(value) for key, value in tensors.items()}
     checkpoint = {'meta': meta, 'state_dict': tensors | {'pool.p': torch.tensor([2.9])}}
-    torch.save(checkpoint, tmp_path / 'net.pth', _use_new_zipfile_serialization=False)
+    torch.save(checkpoint, tmp_path / 'net.pth')
     image = IMAGE[:64, :64]
     batch = np.ascontiguousarray(
         (image[..., ::-1].transpose(2, 0, 1)[None] / 255 - 0.5) / 0.25, 'f4'
