@@ -111,26 +111,6 @@ class Selector:
         raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
         return Decision(selection, fused, fusion, leader, raw_best)
 
-    @property
-    def best(self) -> TechniqueSet:
-        """The techniques that should answer a frame if not all do."""
-        return self._needed()
-
-    @property
-    def is_free(self) -> bool:
-        """Whether the user has left the choice of techniques to it."""
-        return not (self._pinned() or self.settings.primary)
-
-    def fuse(self, hypotheses: Mapping[str, Hypothesis]) -> Decision:
-        """Fuse a frame that only stand-ins have answered, and leave the choice as it is."""
-        fusion, names = self.fuser.fuse(hypotheses), sorted(hypotheses)
-        subset = self.fuser.subsets.index(tuple(names[: self.settings.max_techniques]))
-        self._ranking.extend(self.fuser.members.sum(axis=1))
-        leader = subset if self._ranking.leader is None else self._ranking.leader
-        selection = Selection(self.fuser.subsets[subset], 'cheap, and enough for a sure track')
-        raw_best = {name: hypothesis.best for name, hypothesis in hypotheses.items()}
-        return Decision(selection, fusion.hypothesis(subset), fusion, leader, raw_best)
-
     def learn(self, decision: Decision, right_places: np.ndarray) -> None:
         """Update the weights and the ranking from a frame's truth."""
         if not self._frozen and self.fuser.learn(decision.fusion, right_places):

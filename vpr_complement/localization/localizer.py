@@ -91,11 +91,6 @@ class Localizer:
         return self._camera.state.fault or self._anchoring.fault
 
     @property
-    def established(self) -> bool:
-        """Whether the track has been told apart from every other."""
-        return self._confidence.support.established
-
-    @property
     def disputed(self) -> bool:
         """Whether geometry speaks against the last pose, or against the camera's calibration."""
         return self._anchoring.disputed or bool(self._anchoring.fault)

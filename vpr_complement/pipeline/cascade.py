@@ -1,21 +1,19 @@
 """The selector's half of the cascade: the cheapest means that keep the pose, frame by frame.
 
-carry by odometry < landmarks in view, or a cheap technique < the selected techniques < all
+Only a verified pose lets the techniques sleep. A tracked one rests on their evidence: on Nordland,
+cheap stand-ins cost a sixth of the poses, and gave wrong ones.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from vpr_complement.core.records import Fix, Hypothesis, Plan, Pose, TechniqueSet, ViewChange
+from vpr_complement.core.records import Fix, Plan, Pose, ViewChange
 from vpr_complement.core.settings import setting
 from vpr_complement.core.stamps import SECOND, Stamp
-from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.poses import wrap
 from vpr_complement.localization.anchor import Anchor
 from vpr_complement.localization.camera_faults import stood
 from vpr_complement.localization.sighting import with_heading
-from vpr_complement.maps.map import Map
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,10 @@ class CascadeModel:
     settled_seconds: float = 0.65
     """Odometry carries it after so many, over so long, since the view last jumped. By then, a lost
     localiser has been shown its mistake."""
-    first_frames: int = 40
-    """Without landmarks, all techniques answer this many frames first, to find the best of them."""
     verified_metres: float = 1.0
     """A verified pose is checked after this far. Odometry adds a centimetre or two meanwhile."""
-    tracked_steps: float = 0.5
-    """A tracked pose is checked after this share of the way to the next place."""
+    tracked_metres: float = 0.05
+    """A tracked pose is carried only at a standstill, and checked after this far."""
     metres_a_radian: float = 1.0
     """A turn counts as this much travel."""
     seconds: float = 3.0
@@ -53,45 +49,24 @@ class CascadeModel:
     """The robot stands once its wheels have for this long."""
     lost_frames: int = 20
     """A robot that has stood for so many frames without a pose will get none from this view."""
-    working: float = 0.5
-    """The cheap techniques serve alone while one of them finds the track this often."""
-    working_rate: float = 0.03
-    """That share follows about the last thirty frames."""
 
 
 CASCADE = CascadeModel()
 
 
-def cheap_techniques(place_map: Map, names: TechniqueSet | list[str]) -> TechniqueSet:
-    """Name the techniques that run no network and compare plain vectors, if some others do not.
-
-    Measured times would say it better, but would differ between a replay and the offline commands.
-    """
-    records = place_map.records
-    cheap = [
-        n
-        for n in names
-        if n in records and not records[n].networks and records[n].index == 'vectors'
-    ]
-    return tuple(sorted(cheap)) if len(cheap) < len(names) else ()
-
-
 class Cascade:
     """Carries the last examined frame's pose, and plans the next frames."""
 
-    def __init__(self, places: Places, radius: float, cheap: TechniqueSet = ()) -> None:
+    def __init__(self) -> None:
         self.plan = Plan()
-        self.cheap = cheap
-        self._places, self._radius = places, radius
         self._anchor: Anchor | None = None
         self._examined: tuple[Stamp, Pose | None] = 0, None
         self._limit = 0.0
         """How far the anchor may be carried before it is checked, in metres."""
         self._is_due = False
-        self._frames = self._posed = self._stood_for = 0
+        self._posed = self._stood_for = 0
         self._calm = self._calm_since = 0
         """How many of the frames with a pose came since the view last jumped, and from when."""
-        self._working = 0.0
         self._rest: tuple[Stamp, Pose | None] = 0, None
         """Since when the wheels have stood, and where."""
         self._new_image_at: Pose | None = None
@@ -138,44 +113,26 @@ class Cascade:
         self.plan = replace(plan, stamp=stamp, standing=standing)
         return fix
 
-    def examined(
-        self,
-        stamp: Stamp,
-        odometry: Pose | None,
-        fix: Fix | None,
-        hypotheses: Mapping[str, Hypothesis],
-        selected: TechniqueSet,
-        *,
-        established: bool,
-    ) -> None:
-        """Plan on from a frame that was looked at. `selected` is the selector's best set."""
+    def examined(self, stamp: Stamp, odometry: Pose | None, fix: Fix | None) -> None:
+        """Plan on from a frame that was looked at."""
         model, odometry = CASCADE, with_heading(odometry)
         trusted = fix if fix and fix.accepted else None
         self._anchor = Anchor(stamp, trusted, odometry) if trusted else None
         self._examined, self._is_due = (stamp, odometry), False
-        self._frames += bool(hypotheses)
         self._posed = self._posed + 1 if trusted else 0
         self._calm = min(self._calm + 1, self._posed)
         self._calm_since = min(self._calm_since, stamp) if self._calm > 1 else stamp
         standing = self._is_standing(stamp, odometry)
         self._stood_for = self._stood_for + 1 if standing else 0
-        if fix and established and self.cheap and hypotheses.keys() >= set(self.cheap):
-            near = self._places.around(fix.place, self._radius).tolist()
-            found = any(hypotheses[name].calibrated_best in near for name in self.cheap)
-            self._working += model.working_rate * (found - self._working)
 
-        awake: TechniqueSet | None = None
-        self._limit = model.tracked_steps * self._places.spacing
-        if trusted and trusted.verified:
-            self._limit = model.verified_metres
-            awake = () if self._posed >= model.verified_frames else None
-        elif established and self._frames >= model.first_frames:
-            awake = self.cheap if self._working >= model.working else selected
+        verified = bool(trusted and trusted.verified)
+        self._limit = model.verified_metres if verified else model.tracked_metres
+        awake = () if verified and self._posed >= model.verified_frames else None
         lasted = stamp - self._calm_since >= model.settled_seconds * SECOND
-        settled = lasted and self._calm >= model.settled_frames
+        settled = lasted and self._calm >= model.settled_frames and (verified or standing)
         carry = settled or (not trusted and self._stood_for >= model.lost_frames)
         carry = carry and odometry is not None
-        can_save = carry or (awake is not None and not set(awake) >= set(hypotheses))
+        can_save = carry or awake is not None
         self.plan = Plan(
             stamp, self.plan.active or can_save, awake, carry, self.plan.checks, standing
         )

@@ -47,7 +47,7 @@ class Dispatcher:
             return None
         self._view, self._checks = ViewChange.SMOOTH, plan.checks
         self._since_sample = 0 if is_sample else self._since_sample
-        if is_sample or (has_jumped and (plan.carry or plan.standing)):
+        if is_sample or has_jumped:
             awake = everyone
         else:
             awake = request.expected if plan.awake is None else everyone & set(plan.awake)

@@ -17,7 +17,6 @@ from vpr_complement.core.records import (
     Plan,
     Pose,
     Selection,
-    TechniqueSet,
     Truth,
     Verification,
     ViewChange,
@@ -52,7 +51,6 @@ class Proposal(NamedTuple):
     """The places to verify the frame against. With none, it is not to be verified."""
     frozen: bool = False
     """Whether its image repeats an earlier one, although the wheels have moved."""
-    hypotheses: Mapping[str, Hypothesis] = {}
     decision: Decision | None = None
     """This and the observation are None if no technique answered."""
     observation: Observation | None = None
@@ -77,13 +75,10 @@ class Estimator:
         statistics: Mapping[str, MatchStatistics] | None = None,
         heading: float = ScoringSettings.heading,
         cascade: bool = False,
-        cheap: TechniqueSet = (),
     ) -> None:
-        """With `cascade`, it plans to save work. `cheap` names the techniques that cost little."""
+        """With `cascade`, it plans to save work."""
         self.selector = selector
-        self._cascade = (
-            Cascade(places, radius, cheap) if cascade and route and places.located else None
-        )
+        self._cascade = Cascade() if cascade and route and places.located else None
         self._selection = Selection((), '')
         self.localizer = Localizer(
             places,
@@ -150,15 +145,12 @@ class Estimator:
                 places,
                 frozen,
             )
-        stands_in = cascade and request.asleep and tuple(sorted(hypotheses)) == cascade.cheap
-        decision = selector.fuse(hypotheses) if stands_in else selector.select(hypotheses)
+        decision = selector.select(hypotheses)
         self._selection, fused = decision.selection, self._tempered(decision)
         seen = self.localizer.observe(
             stamp, fused, hypotheses, self._selection.techniques, odometry, frozen=frozen
         )
-        return Proposal(
-            request, odometry, self._selection, seen.candidates, frozen, hypotheses, decision, seen
-        )
+        return Proposal(request, odometry, self._selection, seen.candidates, frozen, decision, seen)
 
     def conclude(self, proposal: Proposal, found: Verification | None = None) -> Answer:
         """Do the second half, given what geometry found in the frame, if it looked."""
@@ -175,15 +167,7 @@ class Estimator:
         else:
             fix = localizer.confirm(stamp, odometry, found) if found else None
         if cascade and (fix or decision):
-            cascade.cheap = cascade.cheap if self.selector.is_free else ()
-            cascade.examined(
-                stamp,
-                odometry,
-                fix,
-                proposal.hypotheses,
-                self.selector.best,
-                established=localizer.established,
-            )
+            cascade.examined(stamp, odometry, fix)
         elif cascade:
             fix = self._carry(cascade, proposal, passed_over)
         answer = Answer(proposal.selection, self.fused.best, fix, odometry, passed_over)

@@ -30,7 +30,7 @@ from vpr_complement.maps.queries import (
     open_listed_queries,
     open_queries,
 )
-from vpr_complement.pipeline.cascade import CascadeSettings, cheap_techniques
+from vpr_complement.pipeline.cascade import CascadeSettings
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.pipeline.importer import Imported, common_shape, is_route
 from vpr_complement.pipeline.pipeline import Examiner, Pipeline
@@ -178,8 +178,7 @@ def _play(
     examiner = Examiner(place_map, matcher, verifier, camera)
     statistics = statistics_of(place_map, matcher.names)
     cascade = make_settings(CascadeSettings, {'cascade': not truth_of} | _given(settings)).cascade
-    cheap = cheap_techniques(place_map, matcher.names)
-    options = {'statistics': statistics, 'cascade': cascade, 'cheap': cheap}
+    options = {'statistics': statistics, 'cascade': cascade}
     with _pipeline(
         folder, info, places, matcher.names, settings, saved, bool(truth_of), **options
     ) as pipeline:

@@ -28,7 +28,7 @@ from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.localization.localizer import LocalizerSettings
 from vpr_complement.maps.match_statistics import statistics_of
-from vpr_complement.pipeline.cascade import CascadeSettings, cheap_techniques
+from vpr_complement.pipeline.cascade import CascadeSettings
 from vpr_complement.pipeline.estimator import Estimator, Proposal
 from vpr_complement.pipeline.verification_queues import ProposalQueue
 from vpr_complement.ros import topics
@@ -100,7 +100,6 @@ class SelectorNode(LeanNode):
             statistics=statistics_of(place_map, techniques),
             heading=scoring.heading,
             cascade=declare(self, CascadeSettings).cascade,
-            cheap=cheap_techniques(place_map, techniques),
         )
         self._lossless = graph.lossless
         self._when_lost = declare(self, RecoveryParameters).relocalize_when_lost
