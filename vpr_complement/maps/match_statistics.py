@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,8 @@ def statistics_of(place_map: Map, names: Iterable[str]) -> dict[str, MatchStatis
 
     A map from before they were stored is measured now.
     """
-    held, stored = set(names) & set(place_map.records), place_map.manifest.match_statistics
+    held = set(names) & set(place_map.records)
+    stored: Mapping[str, Any] = place_map.manifest.match_statistics
     with reading(place_map.path):
         known = {name: MatchStatistics(**stored[name]) for name in held & set(stored)}
     return {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from vpr_complement.report.table_view import NOT_RUN, TEXT, Column, TableView
 from vpr_complement.study.dataset import Dataset
@@ -67,7 +68,7 @@ def primary(name: str, rows: Rows) -> TableView:
 
 def of_robot(tables: dict[str, Rows], runs: Sequence[str]) -> dict[str, TableView]:
     """Show the poses of these runs, and what the runs took."""
-    shown = {
+    shown: dict[str, tuple[Any, ...]] = {
         'poses': (
             'Poses',
             Column('share', 'Frames with a pose, %'),
@@ -156,7 +157,7 @@ def of_dataset(
     number: int, data: Dataset, tables: dict[str, Rows], chosen: str
 ) -> dict[str, TableView]:
     """Show one data set's tables."""
-    shown = {
+    shown: dict[str, tuple[Any, ...]] = {
         'techniques': (
             'techniques',
             'Techniques',

@@ -88,7 +88,7 @@ class Candidates:
         everything that costs at most half as much.
         """
         used = np.arange(MODEL.stretches) != left_out
-        shared, hits, spread, leads = np.moveaxis([s[used].sum(axis=0) for s in self._sums], 1, 0)
+        shared, hits, spread, leads = np.stack([s[used].sum(axis=0) for s in self._sums], axis=1)
         frames = np.maximum(shared.max(axis=(1, 2), keepdims=True), 1)
         # Least squares, with an effect for each frame and for each candidate. One that slept
         # through most frames is then compared fairly with one that answered them all.
