@@ -10,10 +10,10 @@ demo: venv
 test: venv lint .venv/opencv4
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-lint: venv
+lint: venv .venv/numpy_types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	PYTHONPATH=.venv/numpy_types $(BIN)/mypy
 
 bench: venv
 	$(BIN)/python -m bench
@@ -28,3 +28,7 @@ venv: .venv/installed
 # OpenCV 4's Caffe importer, which the tests check ours against, beside the newest OpenCV.
 .venv/opencv4: | venv
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'opencv-python-headless<4.12'
+
+# With NumPy 2.6's type hints, mypy takes eight minutes in place of one.
+.venv/numpy_types: | venv
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'numpy<2.4'

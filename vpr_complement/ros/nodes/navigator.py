@@ -94,7 +94,8 @@ class NavigatorNode(LeanNode):
     def _on_measurement(self, message: PoseWithCovarianceStamped) -> None:
         pose = position_of(message)
         if isinstance(pose, Pose) and frame_of(message) == self._map.frame_id:
-            planar = np.reshape(message.pose.covariance, (6, 6))[np.ix_([0, 1, 5], [0, 1, 5])]
+            axes = np.array([0, 1, 5])
+            planar = np.reshape(message.pose.covariance, (6, 6))[np.ix_(axes, axes)]
             fix = Fix(0, 1.0, True, pose, tuple(planar.ravel().tolist()))
             self._relocalizer.add_measurement(stamp_of(message), fix)
             self._advance()

@@ -58,7 +58,7 @@ def condition(
             scale, rows = np.tile(before, weights[0, 0].size), as_multiplied(weights)
             top = tops[node.input[1]] = reach(rows)
             rows = _rounded(rows, top, moments[node.output[0]] * np.outer(scale, scale))
-            np.moveaxis(weights, 1, -1).flat = rows
+            np.moveaxis(weights, 1, -1).flat[:] = rows
     for name, array in arrays.items():
         tensors[name].CopyFrom(numpy_helper.from_array(array, name))
     return tops

@@ -59,7 +59,7 @@ def expose(
     image = cv2.GaussianBlur(image, (3, 3), 0.55)
     if seed is not None:
         noise = _noise(2 * image.size)[np.random.default_rng(seed).integers(image.size) :]
-        image += light.noise * noise[: image.size].reshape(image.shape)
+        np.add(image, light.noise * noise[: image.size].reshape(image.shape), out=image)
     return cv2.convertScaleAbs(np.maximum(image, 0, out=image))
 
 
