@@ -29,7 +29,7 @@ class MisfitModel:
 MISFIT = MisfitModel()
 
 
-def turn_ratio(given: Cameras, observations: Observations, focal: float) -> float:
+def turn_ratio(given: Cameras, observations: Observations) -> float:
     """Compare the turns that pairs of images show on their own with those of their given poses."""
     points, cameras, rays = observations
     rows = np.full((len(given.centres), points.max() + 1), -1)
@@ -42,9 +42,9 @@ def turn_ratio(given: Cameras, observations: Observations, focal: float) -> floa
         turn = turns[second - first]
         if MISFIT.turns[0] <= turn <= MISFIT.turns[1] and shared.shape[1] >= MISFIT.least_shared:
             with suppress(cv2.error):  # Degenerate points give no matrix.
-                essential = cv2.findEssentialMat(
-                    rays[shared[0]], rays[shared[1]], np.eye(3), cv2.RANSAC, 0.99, 1.5 / focal, 100
-                )[0]
+                # RANSAC stops at the first matrix that fits, which may turn by half as much.
+                pair = rays[shared]
+                essential = cv2.findEssentialMat(pair[0], pair[1], np.eye(3), cv2.LMEDS, 0.99)[0]
                 ratios.append(
                     _angles(np.array(cv2.decomposeEssentialMat(essential)[:2])).min() / turn
                 )

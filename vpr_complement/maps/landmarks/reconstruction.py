@@ -108,7 +108,7 @@ def reconstruct(frames: Sequence[Sighting], focal: float) -> Reconstruction | No
         refined.moved(offsets),
         deviations,
         float((bundle.used & ~bundle.behind()[points]).mean()),
-        turn_ratio(given, observations, focal),
+        turn_ratio(given, observations),
     )
 
 
