@@ -178,6 +178,8 @@ def test_a_camera_whose_large_frames_are_lost_is_told_what_to_export(street, tmp
 
 def test_a_node_refuses_a_misspelt_parameter():
     gate = [sys.executable, '-m', 'vpr_complement.ros.nodes.gate', '--ros-args']
+    # Fast DDS 3 warns of the older name under which the private domain also gives its profile.
+    gate += ['--log-level', 'rmw_fastrtps_shared_cpp:=error']
     with private_domain() as environment:
         done = subprocess.run(
             [*gate, '-p', 'pinned:=hog', '-p', 'deadlin:=1'],
