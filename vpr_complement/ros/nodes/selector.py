@@ -249,14 +249,8 @@ class SelectorNode(LeanNode):
         """Locate a frame, with what the verifier found in it if that came in time."""
         (stamp, proposal, matches), selector, counts = frame, self._selector, self._counts
         answer = self._estimator.conclude(proposal, found)
-        plan, carried = (
-            dataclasses.replace(self._estimator.plan, stamp=stamp),
-            proposal.request.carried,
-        )
-        is_news = plan != dataclasses.replace(self._plan, stamp=stamp) or (
-            plan.active and not carried
-        )
-        if is_news or self._lossless:
+        plan = dataclasses.replace(self._estimator.plan, stamp=stamp)
+        if self._lossless or plan != dataclasses.replace(self._plan, stamp=stamp):
             self._plans.publish(encode_plan(plan))
         self._plan = plan
         if answer.fix and answer.fix.accepted and self._map.places.located:
