@@ -21,6 +21,7 @@ from vpr_complement.maps.landmarks import building, stretches
 from vpr_complement.maps.landmarks.store import FeatureStore
 from vpr_complement.maps.map import MAP, Map
 from vpr_complement.pipeline.mapping import build_map
+from vpr_complement.sources.pixels import Compressed, decode
 from vpr_complement.sources.synthetic.camera import FRONT
 from vpr_complement.sources.synthetic.drive import Drive
 from vpr_complement.sources.synthetic.folder_writer import write_folder
@@ -125,6 +126,16 @@ def test_without_a_calibration_two_views_give_a_pose_within_three_places(scene, 
     assert fixes[0] is None
     assert not fixes[2].verified
     assert np.abs(errors(fixes, drive)).max() < 0.6
+
+
+@pytest.mark.parametrize('degrees', [-15, 15])
+def test_two_views_say_which_way_the_camera_has_turned(scene, site, degrees):
+    place_map, sample = Map(site / 'map'), MAPPED.samples()[3]
+    turned = sample._replace(truth=sample.truth._replace(yaw=math.radians(degrees)))
+    verifier = Verifier(place_map)
+    features = verifier.extract(decode(Compressed(scene.photograph(turned, FRONT, 1))))
+    found = verifier.verify(features, None, range(len(place_map.places)))
+    assert 0.4 < math.degrees(found.turn) / degrees < 1.1
 
 
 @pytest.mark.parametrize('model', ['plumb_bob', 'equidistant'])

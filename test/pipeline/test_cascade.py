@@ -10,10 +10,11 @@ from support import vpr
 
 from vpr_complement.core.budget import CpuBudget
 from vpr_complement.core.gate import SELECTOR, Gate
-from vpr_complement.core.records import Frame, FrameRequest, Plan, ViewChange
+from vpr_complement.core.records import Frame, FrameRequest, Plan, Pose, ViewChange
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector
+from vpr_complement.localization.jumps import Jumps
 from vpr_complement.localization.verification.verifier import Verifier, camera_of
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.match_statistics import statistics_of
@@ -53,13 +54,14 @@ def examiner(tmp_path_factory):
     return Examiner(place_map, Matcher(place_map), Verifier(place_map), camera)
 
 
-def drive(examiner, shots):
+def drive(examiner, shots, *, cascade=True):
     """Give each frame's request, and its pose's error in metres, which is NaN without a pose."""
     place_map, requests, errors = examiner.place_map, [], []
     names, places, dispatcher = place_map.records, place_map.places, Dispatcher()
     selector, calibrators = Selector(len(places), names), Calibrators()
     statistics = statistics_of(place_map, names)
-    robot = Estimator(selector, places, places.default_radius, statistics=statistics, cascade=True)
+    radius = places.default_radius
+    robot = Estimator(selector, places, radius, statistics=statistics, cascade=cascade)
     for number, (image, odometry, truth) in enumerate(shots):
         frame = Frame(number * SECOND // 10, Raw.of(image, 'bgr8'))
         dispatcher.plan = robot.plan
@@ -86,13 +88,25 @@ def test_most_frames_are_carried_and_all_have_a_precise_pose(examiner, shots):
     assert np.mean([bool(each.expected) for each in requests[10:]]) < 0.1
 
 
-def test_a_kidnap_is_seen_at_once_and_no_pose_is_carried_through_it(examiner, shots):
+@pytest.mark.parametrize('cascade', [True, False])
+def test_a_kidnap_is_seen_at_once_and_no_pose_is_carried_through_it(examiner, shots, cascade):
     # The wheels drive on, while the camera is suddenly round the corner.
     moved = [(far[0], near[1], far[2]) for near, far in zip(shots[25:35], shots[80:], strict=False)]
-    requests, errors = drive(examiner, shots[:25] + moved)
-    assert requests[25].view is ViewChange.JUMP
+    requests, errors = drive(examiner, shots[13:25] + moved, cascade=cascade)
+    assert requests[12].view is ViewChange.JUMP
     assert np.nanmax(errors) < 0.15
-    assert np.isfinite(errors[28:]).all()
+    assert np.isfinite(errors[15:]).all()
+
+
+def test_a_jump_surprises_among_smooth_views_or_at_a_standstill_but_not_on_a_slow_camera():
+    def last_surprises(jumped, positions):
+        jumps = Jumps()
+        poses = (Pose(x, 0, 0, 0) for x in positions)
+        return [jumps.surprises(p, jumped=j) for j, p in zip(jumped, poses, strict=True)][-1]
+
+    assert last_surprises([False] * 9 + [True], range(10))
+    assert not last_surprises([True] * 10, range(10))
+    assert last_surprises([True] * 10, [0] * 10)
 
 
 def test_a_parked_robot_rests_until_it_is_carried_off(examiner, shots):

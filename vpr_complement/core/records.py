@@ -195,6 +195,8 @@ class Verification:
     """From 0 to 1, how well the first of those proves that the frame shows its scene."""
     same_spot: bool = False
     """Whether it also shows that scene at about the same size and angle."""
+    turn: float = 0.0
+    """About how far the frame looks to the left of that place's image, in radians."""
     inliers: tuple[tuple[float, float], ...] = ()
     """The keypoints that the best pose or place rests on, as shares of the image's two sides."""
     solvable: bool = False

@@ -36,7 +36,8 @@ class ConfidenceModel:
     carried_seconds: float = 5.0
     """And for how long, since the wheels of a robot that is being carried stand still."""
     least_mean_level: float = 1.15
-    """Without odometry, the track's recent level must beat chance. Weaker matches slide along."""
+    """Without odometry, the track's recent level must beat chance, since weaker matches slide along
+    it. They cannot if they reach less than a step, so the limit then falls in proportion."""
     mean_rate: float = 0.25
     """That level is a mean over about four frames."""
     local_sharpness: float = 9.0
@@ -71,6 +72,8 @@ class Confidence:
         self.support = Support(graph)
         self.pinned = False
         """Whether the latest frame without odometry pinned the track's pose down."""
+        self.confirmed = False
+        """Whether two-view geometry confirmed the track in the latest frame."""
         self._mapped = True
         """Whether the map has a place that looks the way that the track does, from there."""
         self._mean_level = 0.0
@@ -110,8 +113,8 @@ class Confidence:
         own = offsets[:-1] <= SUPPORT.own
         level, best = levels[own].max(initial=0), levels.max(initial=0)
         agrees = bool(level > 0 and level >= CONFIDENCE.agreement * best)
-        confirmed, refuted = self._weigh_geometry(track, found)
-        agrees = (agrees or confirmed) and not refuted
+        self.confirmed, refuted = self._weigh_geometry(track, found)
+        agrees = (agrees or self.confirmed) and not refuted
         self._mapped = travel is None or bool(offsets[-1] <= CONFIDENCE.mapped)
         self._mean_level += CONFIDENCE.mean_rate * (level - self._mean_level)
 
@@ -131,9 +134,9 @@ class Confidence:
         else:
             self.carry(seconds, track, travel)
 
-        at_peak = confirmed and self._is_peak(found)
+        at_peak = self.confirmed and self._is_peak(found)
         if travel is None:
-            strong = agrees and self._mean_level >= CONFIDENCE.least_mean_level
+            strong = agrees and self._mean_level >= CONFIDENCE.least_mean_level * min(reach, 1)
             pinned = strong and self._pins_down(track, places[near], levels[near])
             allowed = self.pinned = (pinned or at_peak) and self._is_inside_drive(track)
         else:  # Odometry carries a moving robot past a frame in which nothing beats chance.

@@ -23,12 +23,13 @@ from vpr_complement.core.top_k import among
 from vpr_complement.fusion.repeats import Shortlist
 from vpr_complement.geometry.places import Places
 from vpr_complement.geometry.planar import compose, inverse
-from vpr_complement.geometry.poses import HEADING_TOLERANCE
+from vpr_complement.geometry.poses import HEADING_TOLERANCE, wrap
 from vpr_complement.localization.anchor import Anchoring, agree
 from vpr_complement.localization.camera_faults import FROZEN, CameraMonitor, CameraState
 from vpr_complement.localization.candidates import candidates
 from vpr_complement.localization.confidence import CONFIDENCE, Confidence, probability
 from vpr_complement.localization.confirmation import sharpened
+from vpr_complement.localization.jumps import Jumps
 from vpr_complement.localization.levels import Levels, log_ratio
 from vpr_complement.localization.odometry import CameraOdometry
 from vpr_complement.localization.tracker import Track, Tracker, TrackerModel
@@ -82,7 +83,7 @@ class Localizer:
         self._tracker = Tracker(self._graph, radius, TRACKER)
         self._confidence = Confidence(self._graph, radius)
         self._camera, self._odometry = CameraMonitor(), CameraOdometry(mounting)
-        self._anchoring = Anchoring(places)
+        self._anchoring, self._jumps = Anchoring(places), Jumps()
         self._track: Track | None = None
 
     @property
@@ -135,12 +136,14 @@ class Localizer:
             self._adopt(frame.stamp, frame.odometry, fix, tracked) if fix and fix.verified else fix
         )
 
-    def doubt(self, stamp: Stamp, odometry: Pose | None) -> None:
-        """Take note that the view has jumped, so that a verified track must prove itself anew.
+    def follow_view(self, stamp: Stamp, odometry: Pose | None, *, jumped: bool) -> None:
+        """Make a verified track prove itself anew if the view has jumped unexpectedly.
 
         On other tracks a jump says nothing, as their frames may lie metres apart.
         """
-        if self._anchoring.expected(stamp, odometry):
+        if self._jumps.surprises(odometry, jumped=jumped) and self._anchoring.expected(
+            stamp, odometry
+        ):
             self._confidence.restart()
 
     def expected_places(self, stamp: Stamp, odometry: Pose | None) -> tuple[int, ...]:
@@ -205,7 +208,11 @@ class Localizer:
             self._confidence.carry(stamp / SECOND, track, travel)
             return self._fix(track.place, 0.0, track.pose, track.covariance)
         confidence = self._confidence.update(stamp / SECOND, track, levels, travel, found)
-        return self._fix(track.place, confidence, track.pose, track.covariance)
+        pose = track.pose
+        if motion is None and self._confidence.confirmed:
+            # Without odometry, the track can only assume that the camera faces as the map's did.
+            pose = np.append(pose[:2], wrap(self._graph.poses[found.overlaps[0][0], 2] + found.turn))
+        return self._fix(track.place, confidence, pose, track.covariance)
 
     def _without_look_alikes(self, shortlist: Shortlist, reach: float) -> Shortlist:
         """Hide far places from an established track, for as long as it matches about as well."""

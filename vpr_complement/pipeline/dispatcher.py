@@ -12,7 +12,7 @@ count towards recall."""
 
 
 class Dispatcher:
-    """Cuts down the request that a frame would get without the cascade."""
+    """Notes how each view follows on from the last, and cuts its request down by the plan."""
 
     def __init__(self) -> None:
         self.plan = Plan()
@@ -22,10 +22,9 @@ class Dispatcher:
 
     def see(self, picture: Any) -> None:
         """Take each frame of the camera. A jump is remembered until a frame is examined."""
-        if self.plan.active:
-            view = self._monitor.see(picture, standing=self.plan.standing)
-            self._view = self._view if self._view is ViewChange.JUMP else view
-            self._since_sample += not self.plan.standing
+        view = self._monitor.see(picture, standing=self.plan.standing)
+        self._view = self._view if self._view is ViewChange.JUMP else view
+        self._since_sample += self.plan.active and not self.plan.standing
 
     def amend(self, request: FrameRequest, *, may_examine: bool = True) -> FrameRequest | None:
         """Give the latest frame's request, or None if it needs examining and may not be.
@@ -34,8 +33,6 @@ class Dispatcher:
         order, and gives them no pose if that one loses the track.
         """
         plan, view, everyone = self.plan, self._view, request.expected | request.asleep
-        if not plan.active:
-            return request if may_examine else None
         is_sample, has_jumped = self._since_sample >= SAMPLE_PERIOD, view is ViewChange.JUMP
         is_due = is_sample or plan.checks != self._checks
         if plan.carry and not has_jumped and not (may_examine and is_due):
@@ -46,6 +43,8 @@ class Dispatcher:
         if not may_examine:
             return None
         self._view, self._checks = ViewChange.SMOOTH, plan.checks
+        if not plan.active:
+            return replace(request, view=view)
         self._since_sample = 0 if is_sample else self._since_sample
         if is_sample or has_jumped:
             awake = everyone

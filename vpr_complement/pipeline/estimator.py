@@ -158,10 +158,9 @@ class Estimator:
         stamp, cascade, localizer = request.stamp, self._cascade, self.localizer
         self.fused = decision.fused if decision else Hypothesis()
         passed_over = found is None and (bool(proposal.candidates) or request.carried)
-        if request.view is ViewChange.JUMP:
-            localizer.doubt(stamp, odometry)
-            if cascade:
-                cascade.unsettle()
+        localizer.follow_view(stamp, odometry, jumped=request.view is ViewChange.JUMP)
+        if cascade and request.view is ViewChange.JUMP:
+            cascade.unsettle()
         if proposal.observation:
             fix = localizer.locate(proposal.observation, found)
         else:

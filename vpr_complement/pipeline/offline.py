@@ -191,11 +191,9 @@ def _play(
             progress(frames, 'Matching frames', len(source))
         ):
             truth = truth_of(number, frame.stamp) if truth_of else None
-            odometry, hypotheses = (
-                source.odometry.at(frame.stamp),
-                pipeline.calibrate(matches, request),
-            )
-            pipeline.step(request or frame.stamp, hypotheses, truth, odometry, pictures, verify)
+            request = request or pipeline.request(frame.stamp, frame.picture)
+            hypotheses, odometry = pipeline.calibrate(matches, request), source.odometry
+            pipeline.step(request, hypotheses, truth, odometry.at(frame.stamp), pictures, verify)
 
 
 def _given(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,11 +42,12 @@ class Pipeline:
         self._dispatcher = Dispatcher()
 
     def request(self, stamp: Stamp, picture: Any = None) -> FrameRequest:
-        """Do the gate's part. Only the cascade needs the picture."""
+        """Do the gate's part. Imported scores come without a picture."""
         asleep, summoned = self._selection.asleep, self._selection.summoned
         awake = frozenset(self.estimator.selector.fuser.techniques) - asleep
         self._dispatcher.plan = self.estimator.plan
-        self._dispatcher.see(picture)
+        if picture:
+            self._dispatcher.see(picture)
         request = self._dispatcher.amend(FrameRequest(stamp, awake, asleep, summoned))
         assert request
         return request
@@ -115,14 +116,12 @@ class Examiner:
 
     def every(self, frames: Iterable[Frame]) -> Iterator[Matched]:
         """Examine frames in full on every core, in order."""
-        return in_parallel(self.examine, frames)
+        return in_parallel(lambda frame: self.examine(_as_sent(frame)), frames)
 
     def as_needed(self, frames: Iterable[Frame], pipeline: Pipeline) -> Iterator[Matched]:
         """Examine each frame as the cascade asks, once the pipeline has taken the one before."""
         with ThreadPoolExecutor(1) as helper:
-            for frame in frames:
-                # The player of a replay sends raw images, and the gate must see the same bytes.
-                frame = replace(frame, picture=uncompressed(frame.picture))
+            for frame in map(_as_sent, frames):
                 request = pipeline.request(frame.stamp, frame.picture)
                 names = sorted(request.expected)
                 found = (
@@ -132,3 +131,8 @@ class Examiner:
 
     def _pictures(self, image: np.ndarray, frame: FrameRecord) -> dict[str, bytes]:
         return illustrate(self.place_map, frame, thumbnail(image))
+
+
+def _as_sent(frame: Frame) -> Frame:
+    """Give the raw image that the player of a replay sends. The gate must see the same bytes."""
+    return replace(frame, picture=uncompressed(frame.picture))

@@ -33,6 +33,9 @@ class TwoViewModel:
     least_cells: int = 8
     """Inliers in fewer squares than this, of which `grid` span the image, may all be far away, or
     on one bus."""
+    focal: float = 1.2
+    """The focal length that a turn is measured with. Most lenses are wider, so turns come out a
+    little short, which is the safe side: a step aside shifts the scene too."""
 
 
 TWO_VIEW = TwoViewModel()
@@ -47,6 +50,8 @@ class Overlap(NamedTuple):
     distinctive: int
     """How many of them the map has in no other scene."""
     same_spot: bool
+    turn: float
+    """How far the frame looks to the left of the view, in radians."""
 
 
 def overlaps(
@@ -67,7 +72,9 @@ def overlaps(
         if fits.sum() <= TWO_VIEW.chance:
             return []
         distinctive = int((store.repeats[store.span(row)][theirs[fits]] < same).sum())
-        return [Overlap(row, ours[fits], distinctive, _is_same_spot(here[fits], there[fits]))]
+        here, there = here[fits], there[fits]
+        turn = math.atan(np.median(here[:, 0] - there[:, 0]) / TWO_VIEW.focal)
+        return [Overlap(row, ours[fits], distinctive, _is_same_spot(here, there), turn)]
 
     found = [each for row in rows for each in compare(row)]
     if found:  # Retrieval may have missed a look-alike, which must have its chance.

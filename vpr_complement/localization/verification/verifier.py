@@ -79,6 +79,7 @@ class Verifier:
             # Landmarks that gave no pose may be the very look-alikes that would speak against it.
             strength=0.0 if solvable else two_view.strength(shared, self._scenes.differ),
             same_spot=shared[0].same_spot,
+            turn=shared[0].turn,
             inliers=_shares(features, shared[0].keypoints),
             solvable=bool(solvable),
         )

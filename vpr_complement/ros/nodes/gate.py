@@ -94,8 +94,7 @@ class GateNode(LeanNode):
         data = data.ljust(_HEADER_BYTES, b'\0')  # However corrupt, it then has a stamp to read.
         self._last_image_at, stamp = time.monotonic(), serialized_stamp(data)
         self._zero_stamps = stamp == 0
-        if self._dispatcher.plan.active:
-            self._dispatcher.see(picture_of(data, self._camera.kind))
+        self._dispatcher.see(picture_of(data, self._camera.kind))
         self._gate.offer(stamp, data)
         self._advance()
 
