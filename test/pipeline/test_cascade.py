@@ -147,6 +147,15 @@ def test_a_faulty_camera_ends_the_carrying(examiner, shots, fault):
     assert np.nanmax(errors) < 0.15
 
 
+def test_wheels_that_spin_do_not_carry_the_pose_off(examiner, shots):
+    image, _, truth = shots[19]
+    stuck = [
+        (each, shot[1], truth) for each, shot in zip(noisy(image, 20), shots[20:], strict=False)
+    ]
+    _, errors = drive(examiner, shots[:20] + stuck)
+    assert np.nanmax(errors) < 0.5
+
+
 def test_without_odometry_every_frame_is_checked_by_landmarks(examiner, shots):
     requests, errors = drive(examiner, [(image, None, truth) for image, _, truth in shots[:20]])
     assert not any(each.carried for each in requests)

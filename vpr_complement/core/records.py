@@ -55,6 +55,8 @@ class ViewChange(str, Enum):
     SMOOTH = 'smooth'
     JUMP = 'jump'
     """Motion does not explain it, as after a kidnap or behind a cover."""
+    STILL = 'still'
+    """But for noise, it has not changed since the last frame that was not still."""
     REPEAT = 'repeat'
     """It is the very image of a recent frame."""
 

@@ -211,7 +211,8 @@ class Localizer:
         pose = track.pose
         if motion is None and self._confidence.confirmed:
             # Without odometry, the track can only assume that the camera faces as the map's did.
-            pose = np.append(pose[:2], wrap(self._graph.poses[found.overlaps[0][0], 2] + found.turn))
+            yaw = self._graph.poses[found.overlaps[0][0], 2] + found.turn
+            pose = np.append(pose[:2], wrap(yaw))
         return self._fix(track.place, confidence, pose, track.covariance)
 
     def _without_look_alikes(self, shortlist: Shortlist, reach: float) -> Shortlist:

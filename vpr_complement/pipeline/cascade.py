@@ -33,11 +33,13 @@ class CascadeModel:
     settled_seconds: float = 0.65
     """Odometry carries it after so many, over so long, since the view last jumped. By then, a lost
     localiser has been shown its mistake."""
-    verified_metres: float = 1.0
-    """A verified pose is checked after this far. Odometry adds a centimetre or two meanwhile."""
+    verified_metres: float = 2.0
+    """A verified pose is checked after this far. Odometry adds a few centimetres meanwhile."""
+    slipping_metres: float = 0.2
+    """It is checked after this far if the view stays still, as it does when the wheels slip."""
     tracked_metres: float = 0.05
     """A tracked pose is carried only at a standstill, and checked after this far."""
-    metres_a_radian: float = 1.0
+    metres_a_radian: float = 2.0
     """A turn counts as this much travel."""
     seconds: float = 3.0
     """A moving robot's pose is checked after this long."""
@@ -61,7 +63,7 @@ class Cascade:
         self.plan = Plan()
         self._anchor: Anchor | None = None
         self._examined: tuple[Stamp, Pose | None] = 0, None
-        self._limit = 0.0
+        self._limit = CASCADE.tracked_metres
         """How far the anchor may be carried before it is checked, in metres."""
         self._is_due = False
         self._posed = self._stood_for = 0
@@ -70,6 +72,7 @@ class Cascade:
         self._rest: tuple[Stamp, Pose | None] = 0, None
         """Since when the wheels have stood, and where."""
         self._new_image_at: Pose | None = None
+        self._new_view_at: Pose | None = None
 
     def is_frozen(self, view: ViewChange, odometry: Pose | None) -> bool:
         """Take a frame, and say whether it repeats an image although the wheels have moved on."""
@@ -78,26 +81,29 @@ class Cascade:
             return False
         return not stood(self._new_image_at, odometry)
 
-    def passed_over(self, stamp: Stamp, odometry: Pose | None) -> Fix | None:
+    def passed_over(self, stamp: Stamp, odometry: Pose | None, view: ViewChange) -> Fix | None:
         """Give the pose of a frame that the verifier was too busy to check, and ask again."""
         self._is_due = False
         if with_heading(odometry) is None and 0 <= stamp - self._examined[0] < SECOND:
             return None
-        return self.carry(stamp, odometry, doubt=False, checked=False)
+        return self.carry(stamp, odometry, view, doubt=False, checked=False)
 
     def unsettle(self) -> None:
         """Note that the view has jumped, as it keeps doing while the robot is carried."""
         self._calm = self._stood_for = 0
 
     def carry(
-        self, stamp: Stamp, odometry: Pose | None, *, doubt: bool, checked: bool
+        self, stamp: Stamp, odometry: Pose | None, view: ViewChange, *, doubt: bool, checked: bool
     ) -> Fix | None:
         """Give the pose of a frame that nothing has confirmed, unless there is `doubt` of it.
 
         `checked` says that geometry has looked at the frame in vain.
         """
         odometry, plan = with_heading(odometry), self.plan
-        share = self._share_of_limit(stamp, odometry)
+        if view is not ViewChange.STILL:
+            self._new_view_at = odometry
+        slipped = _way(self._new_view_at, odometry) / CASCADE.slipping_metres
+        share = max(self._share_of_limit(stamp, odometry), slipped)
         may_carry = not doubt and share <= CASCADE.overdue
         fix = self._anchor.carried(stamp, odometry) if self._anchor and may_carry else None
         standing = self._is_standing(stamp, odometry)
@@ -118,7 +124,7 @@ class Cascade:
         model, odometry = CASCADE, with_heading(odometry)
         trusted = fix if fix and fix.accepted else None
         self._anchor = Anchor(stamp, trusted, odometry) if trusted else None
-        self._examined, self._is_due = (stamp, odometry), False
+        self._examined, self._is_due, self._new_view_at = (stamp, odometry), False, odometry
         self._posed = self._posed + 1 if trusted else 0
         self._calm = min(self._calm + 1, self._posed)
         self._calm_since = min(self._calm_since, stamp) if self._calm > 1 else stamp
@@ -140,15 +146,20 @@ class Cascade:
     def _share_of_limit(self, stamp: Stamp, odometry: Pose | None) -> float:
         """Say how much of the way or the time to the next check has gone."""
         then, there = self._examined
-        if odometry is None or there is None or stamp < then:
+        if stamp < then:
             return math.inf
-        turn = CASCADE.metres_a_radian * abs(wrap(odometry.yaw - there.yaw))
-        way = math.dist(odometry[:2], there[:2]) + turn
         seconds = CASCADE.seconds_parked if stood(there, odometry) else CASCADE.seconds
-        return max(way / self._limit, (stamp - then) / SECOND / seconds)
+        return max(_way(there, odometry) / self._limit, (stamp - then) / SECOND / seconds)
 
     def _is_standing(self, stamp: Stamp, odometry: Pose | None) -> bool:
         since, where = self._rest
         if not stood(where, odometry) or stamp < since:
             self._rest = stamp, odometry
         return stamp - self._rest[0] >= CASCADE.standing_seconds * SECOND
+
+
+def _way(start: Pose | None, end: Pose | None) -> float:
+    """Give the travel and the turn between two poses of odometry, together, in metres."""
+    if start is None or end is None:
+        return math.inf
+    return math.dist(start[:2], end[:2]) + CASCADE.metres_a_radian * abs(wrap(end.yaw - start.yaw))

@@ -181,9 +181,9 @@ class Estimator:
         doubt = doubt or not request.needs_no_technique  # As when the image was unreadable.
         stamp, odometry, was_asked = request.stamp, proposal.odometry, not request.carried
         if was_asked and passed_over and not doubt:
-            fix = cascade.passed_over(stamp, odometry)
+            fix = cascade.passed_over(stamp, odometry, request.view)
         else:
-            fix = cascade.carry(stamp, odometry, doubt=doubt, checked=was_asked)
+            fix = cascade.carry(stamp, odometry, request.view, doubt=doubt, checked=was_asked)
         return fix and replace(fix, place=self.localizer.nearest(fix)[0])
 
     def learn(self, stamp: Stamp, truth: Truth | None) -> None:

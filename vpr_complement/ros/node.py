@@ -110,9 +110,31 @@ def declare(node: Node, kind: type[Settings], changeable: tuple[str, ...] = ()) 
     return make_settings(kind, values)
 
 
-def every(node: Node, seconds: float, callback: Callable[[], None]) -> Any:
+def steady_timer(node: Node, seconds: float, callback: Callable[[], None]) -> Any:
     """Call back on the steady clock, which runs on when a simulated one pauses or jumps."""
     return node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+
+class _Chores:
+    """A node's periodic work. It shares one timer, since waking costs more than most of it does."""
+
+    def __init__(self, node: Node) -> None:
+        self.by_ticks: list[tuple[int, Callable[[], None]]] = []
+        self._ticks = 0
+        steady_timer(node, TICK, self._tick)
+
+    def _tick(self) -> None:
+        self._ticks += 1
+        for period, callback in self.by_ticks:
+            if self._ticks % period == 0:
+                callback()
+
+
+def every(node: Node, seconds: float, callback: Callable[[], None]) -> None:
+    """Call back at this period, which is rounded to a whole number of ticks."""
+    if not hasattr(node, 'chores'):
+        node.chores = _Chores(node)
+    node.chores.by_ticks.append((max(1, round(seconds / TICK)), callback))
 
 
 class Health(NamedTuple):
@@ -188,13 +210,11 @@ def _serve(make: Callable[[ExitStack], LeanNode]) -> None:
     executor = SingleThreadedExecutor()
     with ExitStack() as stack:
         node = make(stack)
-        looked = time.monotonic()
+        outdated = threading.Event()
+        # This also wakes the loop, which has no timeout, to see whether it should stop.
+        every(node, 2 * TICK, lambda: None if node.follow_swap() else outdated.set())
         executor.add_node(node)
-        while not stopping.is_set():
-            executor.spin_once(timeout_sec=2 * TICK)
-            if time.monotonic() - looked > TICK:
-                looked = time.monotonic()
-                if not node.follow_swap():
-                    break
+        while not (stopping.is_set() or outdated.is_set()):
+            executor.spin_once()
     executor.shutdown()
     node.destroy_node()

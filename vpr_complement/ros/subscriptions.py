@@ -24,6 +24,9 @@ from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.clouds import decode_hypothesis
 from vpr_complement.ros.node import TICK, every
 
+_LOOK_PERIOD = 2.0
+"""Seconds after which a publisher that has taken another's place is noticed."""
+
 
 def _type_name(kind: Any) -> str:
     return f'{kind.__module__.partition(".")[0]}/msg/{kind.__name__}'
@@ -93,7 +96,13 @@ class AdaptiveSubscription:
         self.publishers: list[Any] = []
         self.problem = ''
         self.look()
-        every(node, TICK, self.look)
+        every(node, TICK, self._look_if_changed)
+        every(node, _LOOK_PERIOD, self.look)
+
+    def _look_if_changed(self) -> None:
+        """Count the publishers, which is far cheaper than listing them."""
+        if self._node.count_publishers(self.name) != len(self.publishers):
+            self.look()
 
     def look(self) -> None:
         """Look for publishers, and subscribe to suit them."""
@@ -162,7 +171,7 @@ class HypothesisFeed:
             qos = topics.stream(lossless=lossless)
             topic = hypothesis_topic(node, name)
             node.create_subscription(PointCloud2, topic, partial(self._on_cloud, name), qos)
-        every(node, 0.5, self._look)
+        every(node, 1.0, self._look)
 
     def problems(self) -> list[str]:
         """Name the hypotheses that were refused since the last call."""

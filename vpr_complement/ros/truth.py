@@ -19,7 +19,7 @@ from vpr_complement.geometry.trajectory import LiveTrajectory
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.queries import TruthFrame, check_truth
 from vpr_complement.ros import topics
-from vpr_complement.ros.node import every
+from vpr_complement.ros.node import every, steady_timer
 from vpr_complement.ros.parameters import EvaluatorParameters
 from vpr_complement.ros.subscriptions import AdaptiveSubscription, node_names, own_nodes
 from vpr_complement.sources.truth.pose_messages import LocalFrame, body_of, frame_of, truth_of
@@ -73,7 +73,7 @@ class TruthFeed:
             self._listeners = [
                 self._listen_to_tf(prefix) for prefix in (['', '/'] if namespaced else [''])
             ]
-            every(node, _TF_PERIOD, self._look_up)
+            steady_timer(node, _TF_PERIOD, self._look_up)
         every(node, 0.5, self._find_feedback)
 
     @property

@@ -23,7 +23,7 @@ class GlimpseModel:
     shift: tuple[int, int] = (16, 4)
     """The most pixels across and down by which a turn may shift the view between frames."""
     standing: float = 0.15
-    """The most change at a standstill, since the robot stopped or its view last jumped."""
+    """The most change of a view that stands still."""
     buffers: int = 8
     """How many glimpses are remembered. A driver's ring of buffers is seldom longer."""
 
@@ -57,30 +57,39 @@ class ViewMonitor:
         self._recent: deque[np.ndarray] = deque(maxlen=GLIMPSE.buffers)
         self._at_rest: np.ndarray | None = None
         """The detail of the view that a standing robot should go on seeing."""
+        self._changed_to: np.ndarray | None = None
+        """That of the last view that was not still."""
 
     def see(self, picture: Any, *, standing: bool) -> ViewChange:
         """Take the next frame. `standing` says that the wheels did not move before it."""
         if (now := glimpse(picture)) is None:
             self._recent.clear()
+            self._changed_to = None
             return ViewChange.JUMP
         before = self._recent[-1] if self._recent else None
         is_repeat = any(np.array_equal(now, each) for each in self._recent)
         self._recent.append(now)
         if before is None:
             return ViewChange.JUMP
+        detail = _detail(now)
+        is_still = _is_same(self._changed_to, detail)
+        self._changed_to = self._changed_to if is_still else detail
         if standing:
-            detail = _detail(now)
             self._at_rest = _detail(before) if self._at_rest is None else self._at_rest
-            if is_jump := _change(self._at_rest, detail) > GLIMPSE.standing:
+            if is_jump := not _is_same(self._at_rest, detail):
                 self._at_rest = detail
         else:
             self._at_rest = None
-            is_jump = _left_by_flow(before, now) > GLIMPSE.moving
+            is_jump = not is_still and _left_by_flow(before, now) > GLIMPSE.moving
             if is_jump:  # A sharp turn shifts the view further than the flow can follow.
                 is_jump = _left_by_flow(before, now, _shift(before, now)) > GLIMPSE.moving
         if is_repeat and not (standing and is_jump):
             return ViewChange.REPEAT
-        return ViewChange.JUMP if is_jump else ViewChange.SMOOTH
+        return ViewChange.JUMP if is_jump else ViewChange.STILL if is_still else ViewChange.SMOOTH
+
+
+def _is_same(before: np.ndarray | None, now: np.ndarray) -> bool:
+    return before is not None and _change(before, now) <= GLIMPSE.standing
 
 
 def _left_by_flow(before: np.ndarray, now: np.ndarray, shift: tuple[int, int] = (0, 0)) -> float:

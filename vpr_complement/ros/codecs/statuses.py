@@ -136,12 +136,12 @@ def encode_answer(stamp: Stamp, answer: Answer, **more: Any) -> DiagnosticArray:
     return array(stamp, status('selection', values, '+'.join(answer.selection.techniques)))
 
 
-def decode_answer(message: DiagnosticArray) -> Answer:
-    """Read the selector's answer."""
+def decode_answer(message: DiagnosticArray) -> tuple[Answer, dict[str, Any]]:
+    """Read the selector's answer, and all of the message's values."""
     values = values_of(message.status[0])
-    fix = values['fix'] and _decode_fix(values['fix'])
-    odometry = _decode_pose(values['odometry'])
-    return Answer(_decode_selection(values), values['place'], fix, odometry, values['passed_over'])
+    fix, odometry = values['fix'] and _decode_fix(values['fix']), _decode_pose(values['odometry'])
+    selection = _decode_selection(values)
+    return Answer(selection, values['place'], fix, odometry, values['passed_over']), values
 
 
 def _decode_selection(values: Mapping[str, Any]) -> Selection:

@@ -96,15 +96,16 @@ class EvaluatorNode(LeanNode):
         report_health(self, self._health)
 
     def _on_request(self, message: DiagnosticArray) -> None:
-        selecting = self._lossless or self.get_publishers_info_by_topic(topics.SELECTION)
+        selecting = self._lossless or self.count_publishers(self._selections.topic_name)
         also = [SELECTOR] if selecting else []
         also += [_TRUTH] if self._lossless or self._truth.expected else []
         self._synchronizer.open(statuses.decode_request(message), time.monotonic(), also)
         self._advance()
 
     def _on_selection(self, message: DiagnosticArray) -> None:
-        self._truth.relocalized |= statuses.values_of(message.status[0])['initial_poses'] > 0
-        self._add(stamp_of(message), SELECTOR, statuses.decode_answer(message))
+        answer, values = statuses.decode_answer(message)
+        self._truth.relocalized |= values['initial_poses'] > 0
+        self._add(stamp_of(message), SELECTOR, answer)
 
     def _on_image(self, data: bytes) -> None:
         self._images[serialized_stamp(data)] = data

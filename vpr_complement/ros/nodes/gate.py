@@ -46,6 +46,8 @@ _SILENCE = 5.0
 """Seconds without an image after which the camera is reported as silent."""
 _FEW_LOST = 0.2
 """The share of a second's images that may be lost on the way before that is reported."""
+_WIRING_PERIOD = 3.0
+"""Seconds between looks at who publishes what, each of which costs as much as two frames."""
 _HEADER_BYTES = 12
 
 
@@ -88,6 +90,8 @@ class GateNode(LeanNode):
         HypothesisFeed(self, techniques, self._on_answer, lossless=graph.lossless)
         self.listen(topics.CANDIDATES, self._on_candidates, topics.latched())
         every(self, TICK, self._advance)
+        self._miswired: list[str] = []
+        every(self, _WIRING_PERIOD, self._check_wiring)
         report_health(self, self._health)
 
     def _on_image(self, data: bytes) -> None:
@@ -163,11 +167,14 @@ class GateNode(LeanNode):
             problems.append(
                 f'no answer in time from {choices(name.lstrip("_") for name in gate.silent)}'
             )
-        problems += qos_conflicts(self, self._qos_checked) + self._shared_outputs()
+        problems += self._miswired
         totals = {'received': gate.received, 'passed': gate.passed, 'dropped': gate.dropped}
         totals['lost'] = camera.lost
         rates = {'camera_hz': round(received / seconds, 1), 'passed_hz': round(passed / seconds, 1)}
         return Health(problems, totals | rates)
+
+    def _check_wiring(self) -> None:
+        self._miswired = qos_conflicts(self, self._qos_checked) + self._shared_outputs()
 
     def _silence(self) -> str:
         camera = self._camera

@@ -79,9 +79,9 @@ class NavigatorNode(LeanNode):
         self._advance()
 
     def _on_selection(self, message: DiagnosticArray) -> None:
-        stamp, answer = stamp_of(message), statuses.decode_answer(message)
+        stamp, (answer, values) = stamp_of(message), statuses.decode_answer(message)
         self._answered_at = time.monotonic()
-        self._when_lost |= statuses.values_of(message.status[0])['relocalize_when_lost']
+        self._when_lost |= values['relocalize_when_lost']
         self._relocalizer.add_answer(stamp, answer)
         if self._tf and (sighting := Sighting.of(stamp, answer, self._map.places)):
             self._tf.add_sighting(sighting)

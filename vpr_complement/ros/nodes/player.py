@@ -36,7 +36,7 @@ from vpr_complement.ros.codecs.statuses import (
     decode_statistics,
 )
 from vpr_complement.ros.launch.watchdog import PROGRESS_FILE, Progress
-from vpr_complement.ros.node import TICK, LeanNode, declare, every, run_node, stopping
+from vpr_complement.ros.node import TICK, LeanNode, declare, every, run_node, steady_timer, stopping
 from vpr_complement.ros.parameters import PlayerParameters
 from vpr_complement.ros.subscriptions import HypothesisFeed, hypothesis_topic
 from vpr_complement.sources.pixels import uncompressed
@@ -102,7 +102,7 @@ class PlayerNode(LeanNode):
         HypothesisFeed(self, self._techniques, self._on_answer, lossless=lossless)
         self._finish = self.create_client(Trigger, topics.FINISH)
         self._playback = self._play()
-        self._timer = every(self, 0.05, self._resume)
+        self._timer = steady_timer(self, 0.05, self._resume)
         if file := os.environ.get(PROGRESS_FILE):
             every(self, TICK, lambda: self._progress().write(Path(file)))
 
@@ -125,7 +125,7 @@ class PlayerNode(LeanNode):
 
     def _on_selection(self, message: DiagnosticArray) -> None:
         self._on_answer(stamp_of(message), _SELECTOR)
-        self._board.selected(decode_answer(message).selection)
+        self._board.selected(decode_answer(message)[0].selection)
 
     def _on_statistics(self, message: DiagnosticArray) -> None:
         self._board.show(decode_statistics(message))

@@ -132,6 +132,7 @@ class SelectorNode(LeanNode):
         self._odometer = AdaptiveSubscription(
             self, topics.ODOMETRY, [Odometry], self._on_odometry, 50
         )
+        self._verification_topic = self.resolve_topic_name(topics.VERIFICATION)
         self.listen(topics.VERIFICATION, self._on_verification)
         self.listen(topics.NAVIGATION, self._on_navigation, topics.latched())
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -217,7 +218,7 @@ class SelectorNode(LeanNode):
     def _look(self) -> None:
         """Look whether there is a verifier to wait for, and at the deadlines."""
         self._proposed.has_verifier = bool(self._map.manifest.features) and (
-            self._lossless or bool(self.get_publishers_info_by_topic(topics.VERIFICATION))
+            self._lossless or bool(self.count_publishers(self._verification_topic))
         )
         if self._proposed.has_verifier:
             self._verifier_seen_at = time.monotonic()

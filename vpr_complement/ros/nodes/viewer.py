@@ -12,7 +12,7 @@ from vpr_complement.core.stamps import stamp_of
 from vpr_complement.report.matches import draw_matches
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import IMAGE_TYPES
-from vpr_complement.ros.codecs.statuses import decode_answer, decode_verification, values_of
+from vpr_complement.ros.codecs.statuses import decode_answer, decode_verification
 from vpr_complement.ros.node import LeanNode, run_node
 from vpr_complement.ros.subscriptions import AdaptiveSubscription
 from vpr_complement.sources.pixels import decode
@@ -66,11 +66,11 @@ class ViewerNode(LeanNode):
             image = decode(picture)
         except UnreadableImageError:
             return
-        matches = values_of(selection.status[0]).get('matches', {})
+        answer, values = decode_answer(selection)
         own = [each for each in self._verifications if stamp_of(each) == stamp_of(picture)]
         found = decode_verification(own[-1], self._map.map_id) if own else None
         inliers = found.inliers if found else ()
-        strip = draw_matches(image, decode_answer(selection), matches, self._map, inliers)
+        strip = draw_matches(image, answer, values.get('matches', {}), self._map, inliers)
         message = self._bridge.cv2_to_imgmsg(strip, 'bgr8')
         message.header = picture.header
         self._publisher.publish(message)
