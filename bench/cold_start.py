@@ -13,7 +13,8 @@ from bench.data import DATA, plain_map
 from bench.reference import describe_batch, vocabulary_of
 from bench.verification import FEATURES, TECHNIQUES, Run, within
 from vpr_complement.core.records import Frame
-from vpr_complement.localization.verification.verifier import Verifier, camera_of
+from vpr_complement.localization.verification.camera import camera_of
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.pipeline.mapping import build_map
 from vpr_complement.pipeline.pipeline import Examiner

@@ -20,7 +20,8 @@ from vpr_complement.fusion.selector import Selector
 from vpr_complement.geometry.axes import BODY
 from vpr_complement.geometry.planar import compose
 from vpr_complement.geometry.poses import headings_agree
-from vpr_complement.localization.verification.verifier import Verifier, camera_of
+from vpr_complement.localization.verification.camera import camera_of
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.map import MANIFEST, Map
 from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.maps.matcher import Matcher

@@ -16,7 +16,8 @@ from support import files, refusal, vpr
 from vpr_complement.core.records import Pose
 from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.geometry.axes import BODY, Mounting
-from vpr_complement.localization.verification.verifier import Camera, Verifier
+from vpr_complement.localization.verification.camera import Camera
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.landmarks import building, stretches
 from vpr_complement.maps.landmarks.store import FeatureStore
 from vpr_complement.maps.map import MAP, Map

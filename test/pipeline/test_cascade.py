@@ -15,7 +15,8 @@ from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector
 from vpr_complement.localization.jumps import Jumps
-from vpr_complement.localization.verification.verifier import Verifier, camera_of
+from vpr_complement.localization.verification.camera import camera_of
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.maps.matcher import Matcher

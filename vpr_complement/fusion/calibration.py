@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from vpr_complement.core.records import Hypothesis, Match
@@ -62,7 +63,7 @@ class Calibrator:
         self._variance = np.ones(places, np.float32)
         rows = max(8, min(MODEL.memory, MODEL.memory_bytes // (4 * places)))
         self._memory = np.zeros((rows, places), np.float32)
-        self._gram = np.zeros((rows, rows))
+        self._gram = np.zeros((rows, rows), np.float32)
         self._learnt_at = np.zeros(rows, int)
         self._seen = 0
         self._repeats = RepeatFilter()
@@ -89,25 +90,19 @@ class Calibrator:
     def _evidence(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give each place's evidence, and the places with the most."""
         places = len(scores)
-        residual = _standardised(scores) - self._bias  # r = z(s) - b
-        limit = MODEL.clip * _deviation(residual)
-        clipped = np.clip(residual, -limit, limit)  # c
-        pattern = _standardised(clipped)  # p
+        is_flat = scores.max() == scores.min()  # Rounding would leave a pattern of its own.
+        residual = _standardised(scores * (not is_flat))[0] - self._bias  # r = z(s) - b
+        limit = MODEL.clip * _standardised(residual)[1]
+        clipped = np.minimum(np.maximum(residual, -limit), limit)  # c
+        pattern, deviation = _standardised(clipped)  # p
         memory = self._memory[: self._seen]  # M
         correlations = memory @ pattern / places  # k = M p / N
-        recent = self._seen - self._learnt_at[: len(memory)] <= MODEL.recent
-        others = np.flatnonzero(correlations < np.where(recent, MODEL.neighbour, MODEL.same_view))
-        if len(others):
-            ridge = MODEL.ridge + MODEL.ridge_per_frame * len(memory) / places
-            system = self._gram[others][:, others]
-            system.flat[:: len(others) + 1] += ridge
-            coefficients = np.zeros(len(memory), np.float32)
-            coefficients[others] = np.linalg.solve(system, correlations[others]) * _deviation(
-                clipped
-            )
-            residual = residual - coefficients @ memory  # r - a M
-        residual = _standardised(residual)
-        evidence = _standardised(residual / np.sqrt(self._variance))  # e
+        recent = self._learnt_at[: len(memory)] >= self._seen - MODEL.recent
+        others = correlations < np.where(recent, MODEL.neighbour, MODEL.same_view)
+        if others.any():
+            residual -= (self._regress(correlations, others) * deviation) @ memory  # r - a M
+        residual = _standardised(residual)[0]
+        evidence = _standardised(residual / np.sqrt(self._variance))[0]  # e
         best = top(evidence)
         new = (
             correlations < np.where(recent, MODEL.same_view_recent, MODEL.same_view)
@@ -115,6 +110,16 @@ class Calibrator:
         if new and self._repeats.admits((best, evidence[best] - evidence[best].min())):
             self._learn(clipped, residual, pattern, correlations)
         return evidence, best
+
+    def _regress(self, correlations: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """Give each remembered frame's coefficient, which is 0 unless it is `used`."""
+        held = len(used)
+        system = self._gram[:held, :held].copy()
+        if not used.all():
+            system[~used] = system[:, ~used] = 0
+        system.flat[:: held + 1] += MODEL.ridge + MODEL.ridge_per_frame * held / len(self._bias)
+        wanted = (correlations * used)[:, None]
+        return np.asarray(cv2.solve(system, wanted, flags=cv2.DECOMP_CHOLESKY)[1][:, 0])
 
     def _learn(
         self,
@@ -171,12 +176,8 @@ def shortlist_evidence(scores: np.ndarray) -> np.ndarray:
     return np.asarray(2 + 0.4 * excess / usual, np.float32)
 
 
-def _deviation(values: np.ndarray) -> float:
-    centred = values - values.mean()
-    return math.sqrt(float(centred @ centred) / len(values))
-
-
-def _standardised(values: np.ndarray) -> np.ndarray:
-    if values.max() == values.min():
-        return np.zeros(len(values), np.float32)
-    return np.asarray((values - values.mean()) / max(_deviation(values), 1e-30), np.float32)
+def _standardised(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Give values with a mean of 0 and a deviation of 1, and the deviation that they had."""
+    centred = values - float(values.sum()) / len(values)
+    deviation = math.sqrt(float(centred @ centred) / len(values))
+    return np.asarray(centred / max(deviation, 1e-30), np.float32), deviation

@@ -36,7 +36,8 @@ class RepeatFilter:
 
     def admits(self, shortlist: Shortlist) -> bool:
         """Say whether a frame is worth learning from."""
-        if sum(cosine(shortlist, old) > self._alike for old in self._admitted) == _ADMITTED:
+        is_full = len(self._admitted) == _ADMITTED
+        if is_full and all(cosine(shortlist, old) > self._alike for old in self._admitted):
             self._refused += 1
             return self._refused % self._leak == 0
         self._admitted.append(shortlist)

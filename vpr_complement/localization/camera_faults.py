@@ -85,9 +85,12 @@ class CameraMonitor:
         for name, each in hypotheses.items():
             best = each.scores[:TOP_K].astype(float)
             self._shortlists[name] = each.places[:TOP_K], best - best.min()
-        cosines = [cosine(before[n], now) for n, now in self._shortlists.items() if n in before]
-        every, some = FAULTS.still
-        return bool(cosines) and min(cosines) > every and max(cosines) > some
+        (every, some), highest = FAULTS.still, 0.0
+        for name in self._shortlists.keys() & before:
+            if (alike := cosine(before[name], self._shortlists[name])) <= every:
+                return False
+            highest = max(highest, alike)
+        return highest > some
 
 
 def stood(then: Pose | None, now: Pose | None) -> bool:

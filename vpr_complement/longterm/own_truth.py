@@ -16,7 +16,7 @@ from vpr_complement.evaluation.run_log import RunLog
 from vpr_complement.geometry.orientations import Orientations
 from vpr_complement.geometry.poses import quaternion_of
 from vpr_complement.geometry.trajectory import Trajectory
-from vpr_complement.localization.verification.verifier import camera_of
+from vpr_complement.localization.verification.camera import camera_of
 from vpr_complement.longterm.trusted_frames import Trust
 from vpr_complement.maps.landmarks.store import FeatureStore
 from vpr_complement.maps.map import Map, reading

@@ -20,7 +20,8 @@ from vpr_complement.fusion.selection_file import SelectionFile, read_selection_f
 from vpr_complement.fusion.selector import Selector, SelectorSettings
 from vpr_complement.geometry.places import Places
 from vpr_complement.localization.localizer import LocalizerSettings
-from vpr_complement.localization.verification.verifier import Verifier, camera_of
+from vpr_complement.localization.verification.camera import camera_of
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.match_statistics import statistics_of
 from vpr_complement.maps.matcher import Matcher

@@ -24,7 +24,8 @@ from vpr_complement.evaluation.evaluator import Evaluator, Illustrate
 from vpr_complement.evaluation.outcome import FrameRecord
 from vpr_complement.evaluation.pictures import illustrate
 from vpr_complement.fusion.calibration import Calibrators
-from vpr_complement.localization.verification.verifier import Camera, Verifier
+from vpr_complement.localization.verification.camera import Camera
+from vpr_complement.localization.verification.verifier import Verifier
 from vpr_complement.maps.map import Map
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.pipeline.dispatcher import Dispatcher

@@ -19,7 +19,7 @@ from vpr_complement.geometry.axes import BODY, Mounting
 from vpr_complement.geometry.camera import Calibration
 from vpr_complement.geometry.poses import quaternion_of, wrap
 from vpr_complement.geometry.tf import TransformTree, base_of
-from vpr_complement.localization.verification.verifier import Camera, camera_of
+from vpr_complement.localization.verification.camera import Camera, camera_of
 from vpr_complement.maps.map import Map
 from vpr_complement.ros import topics
 from vpr_complement.ros.codecs.messages import TFMessage

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from vpr_complement.features.extractor import Features
 from vpr_complement.features.matching import unit
 from vpr_complement.features.registry import load
 from vpr_complement.geometry.axes import Mounting
-from vpr_complement.geometry.camera import Calibration
 from vpr_complement.geometry.lens import fitted_to, rays
 from vpr_complement.localization.verification import acceptance, two_view
+from vpr_complement.localization.verification.camera import Camera
 from vpr_complement.localization.verification.landmarks import Landmarks
 from vpr_complement.localization.verification.pnp import Solution, covariances
 from vpr_complement.localization.verification.shortlist import shortlist
@@ -23,15 +22,6 @@ from vpr_complement.maps.map import Map, reading
 
 _MATCHED = 10
 """How many of the candidates' views a frame is matched with in full."""
-
-
-@dataclass(frozen=True)
-class Camera:
-    """What it takes to turn pixels into a pose of the base."""
-
-    calibration: Calibration
-    mounting: Mounting
-    """The optical frame on the base."""
 
 
 class Verifier:
@@ -133,19 +123,6 @@ class Verifier:
             verified=True,
             tilt=(math.atan2(*rotation[2, 1:]), math.atan2(-ahead[2], math.sqrt(level))),
         )
-
-
-def camera_of(
-    place_map: Map, name: str, calibration: Calibration | None, mounting: Mounting | None
-) -> Camera | None:
-    """Describe a querying camera; None without a calibration. The map may know its mounting."""
-    if calibration and not mounting:
-        planar = place_map.mounting_for(None, name)
-        known = (
-            each.optical_mounting for each in place_map.recordings[::-1] if each.mounting == planar
-        )
-        mounting = next(known, None)
-    return Camera(calibration, mounting) if calibration and mounting else None
 
 
 def _shares(features: Features, keypoints: np.ndarray) -> tuple[tuple[float, float], ...]:

@@ -11,7 +11,7 @@ from vpr_complement.core.settings import make_settings
 from vpr_complement.evaluation.ground_truth import ScoringSettings
 from vpr_complement.fusion.selector import SelectorSettings
 from vpr_complement.localization.localizer import LocalizerSettings
-from vpr_complement.localization.verification.verifier import camera_of
+from vpr_complement.localization.verification.camera import camera_of
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.pipeline.cascade import CascadeSettings
 from vpr_complement.ros import parameters as own

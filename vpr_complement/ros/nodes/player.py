@@ -17,7 +17,7 @@ from std_srvs.srv import Trigger
 from vpr_complement.core.records import Frame, FrameRequest
 from vpr_complement.core.stamps import SECOND, Stamp, stamp_of
 from vpr_complement.geometry.tf import base_of
-from vpr_complement.localization.verification.verifier import camera_of
+from vpr_complement.localization.verification.camera import camera_of
 from vpr_complement.maps.queries import open_queries
 from vpr_complement.report.console import LiveBoard
 from vpr_complement.ros import topics
