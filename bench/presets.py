@@ -5,9 +5,10 @@ import time
 
 import numpy as np
 
-from bench.data import images, print_table
+from bench.data import PLAIN_POOL, images, print_table
 from bench.drives import SETS, localize, matched, stored_map, verifiers
 from vpr_complement.core.parallel import in_parallel
+from vpr_complement.evaluation.poses import is_right
 from vpr_complement.maps.matcher import Matcher
 from vpr_complement.maps.record import Loader
 from vpr_complement.techniques.registry import PRESETS
@@ -16,6 +17,7 @@ from vpr_complement.techniques.view import View
 _SETS = [name for name, radius in SETS.items() if radius]
 _WITH_FEATURES = 'gardens_night', 'london'
 """The other sets' images are too small for a default map to hold local features."""
+_POOLS = PRESETS | {','.join(PLAIN_POOL): PLAIN_POOL}
 _HEADS, _DARK = 'default', 0.1
 _MOST_IMAGES = 600
 """8 bits are compared with fp32 on this many places and queries of each set."""
@@ -23,7 +25,7 @@ _MOST_IMAGES = 600
 
 def _mapped_with(preset: str) -> str:
     """Name the preset whose map has this one's techniques."""
-    return _HEADS if set(PRESETS[preset]) <= set(PRESETS[_HEADS]) else preset
+    return _HEADS if set(_POOLS[preset]) <= set(PRESETS[_HEADS]) else preset
 
 
 def recalls(preset: str, name: str) -> list[list[object]]:
@@ -46,15 +48,28 @@ def recalls(preset: str, name: str) -> list[list[object]]:
     ]
 
 
-def cost(preset: str, name: str = 'london') -> list[object]:
+def truth_floor(name: str = 'london', inliers: int = 100) -> None:
+    """Judge the set's own poses, on pairs of images that were surely taken from one spot."""
+    drive, wrong = matched(name, name), []
+    data = drive.data
+    for number, verify in enumerate(verifiers(name, 'default')):
+        found = verify(np.argsort(-data.matrices['dino_last'][1, number])[:3].tolist())
+        if found.same_spot and found.overlaps[0][1] >= inliers:
+            pose = data.places.pose(found.overlaps[0][0])
+            turned = pose._replace(yaw=pose.yaw + found.turn)
+            wrong.append(not is_right(turned, data.truths[number].pose, data.radius))
+    print(f'Of {len(wrong)} pairs with {inliers} inliers or more, {sum(wrong)} count as wrong.\n')
+
+
+def cost(pool: str, name: str = 'corridor') -> list[object]:
     """Give the bytes a place, and one core's milliseconds to describe a frame and search."""
-    place_map, frames = stored_map(name, _mapped_with(preset)), images(name, 'query')[:100]
-    matcher, start = Matcher(place_map, PRESETS[preset]), time.thread_time()
+    place_map, frames = stored_map(name, _mapped_with(pool)), images(name, 'query')
+    matcher, start = Matcher(place_map, _POOLS[pool]), time.thread_time()
     for frame in frames:
         matcher.match(frame)
     milliseconds = 1000 * (time.thread_time() - start) / len(frames)
     size = sum(place_map.records[each].descriptor_bytes for each in matcher.names)
-    return [preset, f'{size:,}', f'{milliseconds:.0f}']
+    return [pool, f'{size:,}', f'{milliseconds:.0f}']
 
 
 def hits_by_precision(name: str) -> np.ndarray:
@@ -106,5 +121,6 @@ def main() -> None:
     """Print the tables."""
     header = ['Preset', 'Set', 'Best single', 'Selector', 'Tracked', 'With a pose', 'Wrong']
     print_table(header, [row for each in PRESETS for name in _SETS for row in recalls(each, name)])
-    print_table(['Preset', 'Bytes a place', 'ms a frame'], list(map(cost, PRESETS)))
+    truth_floor()
+    print_table(['Pool', 'Bytes a place', 'ms a frame'], list(map(cost, _POOLS)))
     eight_bits()

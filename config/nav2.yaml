@@ -2,5 +2,4 @@
 # nav2.launch.py and ekf.launch.py read robot.yaml, then this file, and then params_file.
 /**:
   ros__parameters:
-    sleep: true
     relocalize_when_lost: true

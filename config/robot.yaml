@@ -23,8 +23,9 @@
     max_techniques: 2
     # Seconds of one core a frame that the selected techniques may take; 0 for no limit.
     latency_budget: 0.0
-    # Unselected techniques sleep, and wake for a short trial after this many frames.
-    sleep: true
+    # Let unselected techniques sleep even while there is no pose. They wake for a short trial
+    # after this many frames.
+    sleep: false
     trial_period: 100
     # No pose is published for a fix that is less likely than this to be right.
     min_confidence: 0.96

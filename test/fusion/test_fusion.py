@@ -1,6 +1,7 @@
 """Calibration, fusing and selection on synthetic scores whose right answer is known."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from vpr_complement.fusion.calibration import Calibrator, Calibrators
 from vpr_complement.fusion.fuser import Fuser
 from vpr_complement.fusion.selection_file import SelectionFile, read_selection_file
 from vpr_complement.fusion.selector import Selector, SelectorSettings
+from vpr_complement.maps.match_statistics import MatchStatistics
 from vpr_complement.pipeline.estimator import Estimator
 from vpr_complement.pipeline.pipeline import Pipeline
 from vpr_complement.study.dataset import Dataset
@@ -232,6 +234,18 @@ def test_a_missing_member_is_stood_in_for_and_taken_back(sleep):
 )
 def test_settings_steer_the_selection(settings, expected):
     assert subsets(drive(COMPLEMENTARY, 300, **settings)[1])[-1] == expected
+
+
+def test_a_latency_budget_counts_a_shared_network_once():
+    def selected(**networks):
+        statistics = {n: MatchStatistics(2.0, 1.0, (each,)) for n, each in networks.items()}
+        selector = Selector(PLACES, 'ab', SelectorSettings(latency_budget=0.15))
+        estimator = Estimator(selector, line(PLACES), 1, statistics=statistics)
+        hypotheses = dict.fromkeys('ab', replace(listing(3, 4), latency=0.1))
+        return estimator.answer(1, hypotheses).selection.techniques
+
+    assert selected(a='dino', b='dino') == ('a', 'b')
+    assert len(selected(a='dino', b='resnet')) == 1
 
 
 def test_complementarity_picks_who_covers_the_primarys_misses():

@@ -6,11 +6,19 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from support import vpr
+from support import line, noisy_scores, vpr
 
 from vpr_complement.core.budget import CpuBudget
 from vpr_complement.core.gate import SELECTOR, Gate
-from vpr_complement.core.records import Frame, FrameRequest, Plan, Pose, ViewChange
+from vpr_complement.core.records import (
+    Frame,
+    FrameRequest,
+    Match,
+    Plan,
+    Pose,
+    Similarities,
+    ViewChange,
+)
 from vpr_complement.core.stamps import SECOND
 from vpr_complement.fusion.calibration import Calibrators
 from vpr_complement.fusion.selector import Selector
@@ -162,6 +170,25 @@ def test_without_odometry_every_frame_is_checked_by_landmarks(examiner, shots):
     assert not any(each.carried for each in requests)
     assert not any(each.expected for each in requests[5:])
     assert errors.max() < 0.1
+
+
+def test_under_a_tracked_pose_the_unselected_sleep_until_it_is_lost():
+    random, calibrators, dispatcher = np.random.default_rng(0), Calibrators(), Dispatcher()
+    strengths, awake, posed = {'a': 6, 'b': 6, 'useless': 0}, [], []
+    robot = Estimator(Selector(400, strengths), line(400), 2.0, cascade=True)
+    for number in range(300):
+        dispatcher.plan = robot.plan
+        request = dispatcher.amend(FrameRequest(number * SECOND // 10, frozenset(strengths)))
+        right = number + 20 if number < 280 else None
+        rows = {n: noisy_scores(random, 400, right, strengths[n]) for n in sorted(request.expected)}
+        matches = {name: Match(Similarities(row, row)) for name, row in rows.items()}
+        fix = robot.answer(request, calibrators.hypotheses(matches)).fix
+        awake.append('useless' in request.expected)
+        posed.append(fix.accepted)
+    assert all(awake[:200])
+    assert not any(awake[240:280])
+    assert np.mean(posed[240:280]) > 0.9
+    assert all(awake[290:])
 
 
 def test_the_sample_is_the_same_frames_whatever_they_show(shots):

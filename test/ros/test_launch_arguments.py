@@ -137,11 +137,11 @@ def test_the_ekf_is_wired_to_the_graph_and_starts_uncertain(street):
 
 
 def test_each_node_gets_its_own_parameters_and_a_replay_a_new_run(street, street_run):
-    started = plan('robot', map=street / 'map', radius=2, sleep='False', viewer='true')
+    started = plan('robot', map=street / 'map', radius=2, sleep='True', viewer='true')
     names = sorted(each['name'] for each in started['processes'])
     assert names == ['cohog', 'evaluator', 'gate', 'hog', 'navigator', 'selector', 'viewer']
     hog, selector = started['hog']['parameters'], started['selector']['parameters']
     assert (hog['techniques'], 'radius' in hog) == (['hog'], False)
-    assert (selector['radius'], selector['sleep']) == (2.0, False)
+    assert (selector['radius'], selector['sleep']) == (2.0, True)
     with pytest.raises(VprError, match='exists'):
         plan('replay', map=street / 'map', source=street / 'query', run=street_run)

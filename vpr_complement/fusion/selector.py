@@ -1,7 +1,7 @@
 """Choosing the techniques to fuse, frame by frame."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,6 +81,8 @@ class Selector:
         self._repeats = RepeatFilter(leak=8)
         self._missing: set[str] = set()
         self._latencies: dict[str, float] = {}
+        self.grouped: Callable[[list[str]], list[list[str]]] = lambda names: [[n] for n in names]
+        """Puts together the techniques that share a network."""
         self._undecided_for = 0 if saved else duty_cycle.MODEL.first_trial
         if saved:
             if absent := set(saved.techniques) - set(self.fuser.techniques):
@@ -132,6 +134,13 @@ class Selector:
         leader = () if self._ranking.leader is None else self.fuser.subsets[self._ranking.leader]
         return self._pinned() or tuple(filter(None, [self.settings.primary, *leader]))
 
+    def _costs(self) -> np.ndarray:
+        """Give each set's seconds a frame. Of members that share a network, the slowest counts."""
+        names = self.fuser.techniques
+        each = self.fuser.members * [self._latencies.get(name, 0.0) for name in names]
+        groups = ([names.index(name) for name in group] for group in self.grouped(names))
+        return np.sum([each[:, columns].max(axis=1) for columns in groups], axis=0)
+
     def _pinned(self) -> TechniqueSet:
         return self._frozen or tuple(sorted(set(self.settings.pinned)))
 
@@ -151,7 +160,7 @@ class Selector:
             )
             eligible = with_primary if with_primary.any() else eligible
         if settings.latency_budget:
-            costs = fuser.members @ [self._latencies.get(name, 0.0) for name in fuser.techniques]
+            costs = self._costs()
             eligible = eligible & (costs <= max(settings.latency_budget, costs[eligible].min()))
         leader, reason = self._ranking.choose(eligible)
         subset = leader

@@ -71,7 +71,7 @@ class Confidence:
         self._graph, self._radius = graph, radius
         self.support = Support(graph)
         self.pinned = False
-        """Whether the latest frame without odometry pinned the track's pose down."""
+        """Whether the latest frame without odometry pinned the pose down, by a strong match."""
         self.confirmed = False
         """Whether two-view geometry confirmed the track in the latest frame."""
         self._mapped = True
@@ -136,9 +136,11 @@ class Confidence:
 
         at_peak = self.confirmed and self._is_peak(found)
         if travel is None:
-            strong = agrees and self._mean_level >= CONFIDENCE.least_mean_level * min(reach, 1)
-            pinned = strong and self._pins_down(track, places[near], levels[near])
-            allowed = self.pinned = (pinned or at_peak) and self._is_inside_drive(track)
+            sharp = agrees and self._pins_down(track, places[near], levels[near])
+            inside = (sharp or at_peak) and self._is_inside_drive(track)
+            least = 0.0 if at_peak else CONFIDENCE.least_mean_level
+            self.pinned = inside and self._mean_level >= least
+            allowed = inside and self._mean_level >= least * min(reach, 1)
         else:  # Odometry carries a moving robot past a frame in which nothing beats chance.
             allowed = agrees or not self._mapped or (best < 1 and travel > 0)
         support = self.support.total + at_peak * self.support.geometric

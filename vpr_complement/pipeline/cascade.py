@@ -1,13 +1,13 @@
 """The selector's half of the cascade: the cheapest means that keep the pose, frame by frame.
 
-Only a verified pose lets the techniques sleep. A tracked one rests on their evidence: on Nordland,
-cheap stand-ins cost a sixth of the poses, and gave wrong ones.
+Only a verified pose lets all techniques sleep. A tracked one rests on the evidence of those that
+are selected: on Nordland, a cheap stand-in cost a sixth of the poses, and gave wrong ones.
 """
 
 import math
 from dataclasses import dataclass, replace
 
-from vpr_complement.core.records import Fix, Plan, Pose, ViewChange
+from vpr_complement.core.records import Fix, Plan, Pose, TechniqueSet, ViewChange
 from vpr_complement.core.settings import setting
 from vpr_complement.core.stamps import SECOND, Stamp
 from vpr_complement.geometry.poses import wrap
@@ -27,8 +27,13 @@ class CascadeSettings:
 class CascadeModel:
     """When the track counts as sure, and how often it is then confirmed."""
 
-    verified_frames: int = 3
-    """The techniques sleep once so many frames in a row have had a pose, the last one verified."""
+    steady_frames: int = 3
+    """Techniques may sleep once so many frames in a row have had a pose."""
+    studied_frames: int = 200
+    """Under a tracked pose, the unselected ones sleep once all have answered so many such frames.
+    Sooner, the selector would keep a poorer pair."""
+    doubtful_frames: int = 5
+    """They wake once such a track has gone this many frames without a steady pose."""
     settled_frames: int = 8
     settled_seconds: float = 0.65
     """Odometry carries it after so many, over so long, since the view last jumped. By then, a lost
@@ -67,6 +72,7 @@ class Cascade:
         """How far the anchor may be carried before it is checked, in metres."""
         self._is_due = False
         self._posed = self._stood_for = 0
+        self._studied, self._doubtful = 0, math.inf
         self._calm = self._calm_since = 0
         """How many of the frames with a pose came since the view last jumped, and from when."""
         self._rest: tuple[Stamp, Pose | None] = 0, None
@@ -119,8 +125,10 @@ class Cascade:
         self.plan = replace(plan, stamp=stamp, standing=standing)
         return fix
 
-    def examined(self, stamp: Stamp, odometry: Pose | None, fix: Fix | None) -> None:
-        """Plan on from a frame that was looked at."""
+    def examined(
+        self, stamp: Stamp, odometry: Pose | None, fix: Fix | None, selected: TechniqueSet
+    ) -> None:
+        """Plan on from a frame that was looked at, and for which these techniques were fused."""
         model, odometry = CASCADE, with_heading(odometry)
         trusted = fix if fix and fix.accepted else None
         self._anchor = Anchor(stamp, trusted, odometry) if trusted else None
@@ -133,7 +141,7 @@ class Cascade:
 
         verified = bool(trusted and trusted.verified)
         self._limit = model.verified_metres if verified else model.tracked_metres
-        awake = () if verified and self._posed >= model.verified_frames else None
+        awake = self._needed(selected, verified=verified)
         lasted = stamp - self._calm_since >= model.settled_seconds * SECOND
         settled = lasted and self._calm >= model.settled_frames and (verified or standing)
         carry = settled or (not trusted and self._stood_for >= model.lost_frames)
@@ -142,6 +150,17 @@ class Cascade:
         self.plan = Plan(
             stamp, self.plan.active or can_save, awake, carry, self.plan.checks, standing
         )
+
+    def _needed(self, selected: TechniqueSet, *, verified: bool) -> TechniqueSet | None:
+        """Name the techniques that the next frame needs; None for all of them."""
+        is_steady = self._posed >= CASCADE.steady_frames
+        if verified:
+            self._doubtful = math.inf
+            return () if is_steady else None
+        self._studied += is_steady
+        self._doubtful = 0 if is_steady else self._doubtful + 1
+        is_studied = self._studied >= CASCADE.studied_frames
+        return selected if is_studied and self._doubtful <= CASCADE.doubtful_frames else None
 
     def _share_of_limit(self, stamp: Stamp, odometry: Pose | None) -> float:
         """Say how much of the way or the time to the next check has gone."""

@@ -46,7 +46,8 @@ class Dispatcher:
         if not plan.active:
             return replace(request, view=view)
         self._since_sample = 0 if is_sample else self._since_sample
-        if is_sample or has_jumped:
+        # A track that rests on techniques has them look at each view, whether or not it jumps.
+        if is_sample or (has_jumped and (plan.carry or not plan.awake)):
             awake = everyone
         else:
             awake = request.expected if plan.awake is None else everyone & set(plan.awake)

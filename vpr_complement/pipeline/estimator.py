@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ class Estimator:
         self.fused = Hypothesis()
         """The latest frame's fused shortlist."""
         self._places, self._radius, self._route = places, radius, route
-        self._statistics = statistics or {}
+        selector.grouped = partial(independent_groups, statistics=statistics or {})
         self._awaiting_truth: OrderedDict[Stamp, tuple[Decision | None, Answer]] = OrderedDict()
         self._bridge: Bridge[tuple[Decision | None, Fix | None]] = Bridge(radius)
         self._ground_truth = GroundTruthMatcher(places, ScoringSettings(radius, heading), mounting)
@@ -166,7 +167,7 @@ class Estimator:
         else:
             fix = localizer.confirm(stamp, odometry, found) if found else None
         if cascade and (fix or decision):
-            cascade.examined(stamp, odometry, fix)
+            cascade.examined(stamp, odometry, fix, proposal.selection.techniques)
         elif cascade:
             fix = self._carry(cascade, proposal, passed_over)
         answer = Answer(proposal.selection, self.fused.best, fix, odometry, passed_over)
@@ -220,7 +221,7 @@ class Estimator:
         Heads on one network err alike too, so together they are no sharper than one technique.
         """
         weights = self.selector.fuser.weights_of(decision.selection.techniques)
-        groups = independent_groups(weights, self._statistics)
+        groups = self.selector.grouped(list(weights))
         sums = (sum(weights[name] for name in group) for group in groups)
         scale = min(1.0, MODEL.weight / math.hypot(*sums))
         return replace(decision.fused, evidence=decision.fused.evidence * np.float32(scale))
