@@ -37,7 +37,7 @@ class ConfidenceModel:
     """And for how long, since the wheels of a robot that is being carried stand still."""
     least_mean_level: float = 1.15
     """Without odometry, the track's recent level must beat chance, since weaker matches slide along
-    it. They cannot if they reach less than a step, so the limit then falls in proportion."""
+    it. They cannot if a technique's reach is under a step, so the limit then falls with that."""
     mean_rate: float = 0.25
     """That level is a mean over about four frames."""
     local_sharpness: float = 9.0
@@ -105,7 +105,7 @@ class Confidence:
 
         `travel` is the distance in metres since the frame before, if there is odometry.
         """
-        graph, (places, levels, reach) = self._graph, frame
+        graph, (places, levels, reach, least_reach) = self._graph, frame
         stride, height = graph.stride(track.place), graph.heights[track.place]
         near = graph.separation(track.pose, height, places, stride) <= far_distance(reach)
         listed = np.append(places, track.place)
@@ -140,7 +140,7 @@ class Confidence:
             inside = (sharp or at_peak) and self._is_inside_drive(track)
             least = 0.0 if at_peak else CONFIDENCE.least_mean_level
             self.pinned = inside and self._mean_level >= least
-            allowed = inside and self._mean_level >= least * min(reach, 1)
+            allowed = inside and self._mean_level >= least * min(least_reach, 1)
         else:  # Odometry carries a moving robot past a frame in which nothing beats chance.
             allowed = agrees or not self._mapped or (best < 1 and travel > 0)
         support = self.support.total + at_peak * self.support.geometric

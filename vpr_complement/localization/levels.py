@@ -36,6 +36,7 @@ class Levels(NamedTuple):
     levels: np.ndarray
     reach: float
     """The techniques' mean reach, in steps."""
+    least_reach: float
 
     @classmethod
     def of(
@@ -51,8 +52,9 @@ class Levels(NamedTuple):
         measured = [statistics[name] for name in hypotheses]
         groups = len(independent_groups(hypotheses, statistics))
         chance = sum(each.chance for each in measured) / groups**MATCH.set_power
-        reach = sum(each.reach for each in measured) / len(measured)
-        return cls(places, np.bincount(columns, np.concatenate(heights)) / chance, reach)
+        reaches = [each.reach for each in measured]
+        levels = np.bincount(columns, np.concatenate(heights)) / chance
+        return cls(places, levels, sum(reaches) / len(reaches), min(reaches))
 
 
 def log_ratio(level: float, rival: float) -> float:
