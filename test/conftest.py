@@ -1,3 +1,4 @@
+import fcntl
 import importlib.util
 import os
 import shutil
@@ -64,25 +65,32 @@ def own_map(street, tmp_path):
 
 
 @pytest.fixture(scope='session')
-def corridor_map(data, tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Give a function that runs a command into a folder, which parallel workers then share."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if 'PYTEST_XDIST_WORKER' in os.environ else root
+
+    def make(name, *words):
+        with (root / f'{name}.lock').open('w') as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (root / name).exists():
+                vpr(*words, '--out', root / name)
+        return root / name
+
+    return make
+
+
+@pytest.fixture(scope='session')
+def corridor_map(data, made_once):
     """Corridor with five of the papers' techniques. VPR_CORRIDOR_MAP names one built elsewhere."""
     if built := os.environ.get('VPR_CORRIDOR_MAP'):
         return Path(built)
     needs(importlib.util.find_spec('torch'), 'the [map] extra')
-    path = tmp_path_factory.mktemp('corridor') / 'map'
-    vpr(
-        'map',
-        data / 'corridor/ref',
-        '--techniques',
-        'hog,relief,gem,pyramid,dino_vlad',
-        '--out',
-        path,
-    )
-    return path
+    pool = 'hog,relief,gem,pyramid,dino_vlad'
+    return made_once('corridor_map', 'map', data / 'corridor/ref', '--techniques', pool)
 
 
 @pytest.fixture(scope='session')
-def corridor_run(data, corridor_map, tmp_path_factory):
-    path = tmp_path_factory.mktemp('corridor') / 'run'
-    vpr('evaluate', corridor_map, data / 'corridor/query', '--out', path, '--radius', 2)
-    return path
+def corridor_run(data, corridor_map, made_once):
+    queries = data / 'corridor/query'
+    return made_once('corridor_run', 'evaluate', corridor_map, queries, '--radius', 2)

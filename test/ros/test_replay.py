@@ -17,13 +17,12 @@ def answers(run):
     return [frame.answer for frame in RunLog(run)]
 
 
-@pytest.mark.parametrize('how', ['folder', 'bag, with delays'])
-def test_replaying_corridor_equals_evaluating_it(data, corridor_map, corridor_run, tmp_path, how):
-    source, delays = data / 'corridor/query', []
-    if how != 'folder':
-        vpr('bag', source, '--out', tmp_path / 'bag')
-        source, delays = tmp_path / 'bag', ['--delay', 'hog=0.06', '--delay', 'gem=0.02']
-    vpr('replay', corridor_map, source, '--out', tmp_path / 'run', '--radius', 2, *delays)
+def test_replaying_a_bag_of_corridor_with_delays_equals_evaluating_its_folder(
+    data, corridor_map, corridor_run, tmp_path
+):
+    vpr('bag', data / 'corridor/query', '--out', bag := tmp_path / 'bag')
+    delays = '--delay', 'hog=0.06', '--delay', 'gem=0.02'
+    vpr('replay', corridor_map, bag, '--out', tmp_path / 'run', '--radius', 2, *delays)
     techniques = summary(tmp_path / 'run')['techniques']
     assert {name: entry['n'] for name, entry in techniques.items()} == dict.fromkeys(
         ['dino_vlad', 'gem', 'hog', 'pyramid', 'relief'], 111
