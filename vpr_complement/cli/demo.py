@@ -21,7 +21,7 @@ from vpr_complement.runtime.weights import WEIGHTLESS
 from vpr_complement.sources.synthetic.bag_writer import write_bag
 from vpr_complement.sources.synthetic.camera import FRONT
 from vpr_complement.sources.synthetic.kidnap import KidnappedDrive
-from vpr_complement.sources.synthetic.light import DAY, DUSK, FOG, GLARE
+from vpr_complement.sources.synthetic.light import DAY, DUSK, FOG, GLARE, LAMPS, NIGHT
 from vpr_complement.sources.synthetic.routes import DRIVES, MAPPING
 from vpr_complement.sources.synthetic.site import Site
 from vpr_complement.techniques.registry import DEFAULT_POOL, TECHNIQUES
@@ -37,8 +37,8 @@ _QUERY = KidnappedDrive(
     DRIVES['query'].waypoints[:5],
     onward=(12 + 11j, 12 + 0j, 20 + 0j),
     stops=((0, 2),),
-    offset=0.4,
-    lights=DRIVES['query'].lights,
+    offset=0.2,
+    lights=(DAY, GLARE, NIGHT, NIGHT, FOG, DUSK, LAMPS),
     rate=_QUERY_RATE,
     start=DRIVES['query'].start,
     seed=DRIVES['query'].seed,

@@ -27,6 +27,7 @@ class Light(NamedTuple):
 
 DAY = Light()
 DUSK = Light(ambient=0.25, warmth=0.3, noise=5.0)
+NIGHT = Light(ambient=0.15, warmth=0.3, noise=13.0)
 LAMPS = Light(ambient=0.12, lamps=1.1, warmth=0.15, noise=3.0)
 FOG = Light(ambient=0.9, fog=0.45, noise=2.0)
 GLARE = Light(ambient=1.15, warmth=0.05, glare=0.9)
