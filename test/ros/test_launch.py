@@ -133,9 +133,11 @@ def test_no_order_of_the_managers_commands_and_no_swap_while_paused_ends_a_node(
     codes = ManageLifecycleNodes.Request
     names = ('STARTUP', 'PAUSE', 'RESUME', 'RESET', 'CONFIGURE', 'CLEANUP')
     with robot(street, only=[]) as bot, launch('nav2', map=link) as process:
+        service = 'lifecycle_manager_vpr/manage_nodes'
+        # Made early, since DDS can lose the request of a client that has only just been created.
+        bot.clients[service] = bot.node.create_client(ManageLifecycleNodes, service)
 
         def command(name):
-            service = 'lifecycle_manager_vpr/manage_nodes'
             return bot.call(ManageLifecycleNodes, service, command=getattr(codes, name)).success
 
         try:
