@@ -153,10 +153,10 @@ class Cascade:
 
     def _needed(self, selected: TechniqueSet, *, verified: bool) -> TechniqueSet | None:
         """Name the techniques that the next frame needs; None for all of them."""
-        if verified:  # Where views jump, the nearest places often lack the next one's landmarks.
-            self._doubtful = math.inf
-            return () if self._calm >= CASCADE.steady_frames else None
         is_steady = self._posed >= CASCADE.steady_frames
+        if verified:
+            self._doubtful = math.inf
+            return () if is_steady else None
         self._studied += is_steady
         self._doubtful = 0 if is_steady else self._doubtful + 1
         is_studied = self._studied >= CASCADE.studied_frames
