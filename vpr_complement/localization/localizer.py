@@ -147,9 +147,13 @@ class Localizer:
             self._confidence.restart()
 
     def expected_places(self, stamp: Stamp, odometry: Pose | None) -> tuple[int, ...]:
-        """List the places nearest to where the last verified pose has been carried, if anywhere."""
-        expected = self._anchoring.expected(stamp, odometry)
-        return self.nearest(expected, _EXPECTED) if expected else ()
+        """List the places nearest to where the last verified pose has been carried, if anywhere.
+
+        The place whose landmarks gave that pose follows, as it may have seen them from afar.
+        """
+        if not (expected := self._anchoring.expected(stamp, odometry)):
+            return ()
+        return tuple(dict.fromkeys([*self.nearest(expected, _EXPECTED), expected.place]))
 
     def confirm(self, stamp: Stamp, odometry: Pose | None, found: Verification) -> Fix | None:
         """Place the robot by geometry alone, for a frame that no technique saw."""
