@@ -108,7 +108,7 @@ class Robot:
                 }
                 return Stretch((errors <= radius).mean(), (errors > radius).sum(), cpu)
 
-            while np.isnan(self.film(_standing(self.drive[0], 10))).any():
+            while np.isnan(self.film(_standing(self.drive[0], 10))).all():
                 assert all(each.poll() is None for each in supervisor.processes.values())
             return stretch(self.drive), stretch(_standing(self.drive[-1], _PARKED))
 
